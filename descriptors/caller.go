@@ -1,0 +1,114 @@
+package descriptors
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"envoy-rls/jwtclaims"
+)
+
+// Caller is who sends a request, as the policy sees it.
+type Caller struct {
+	Entries Entries
+	// Verified is true when the request has any claim.
+	Verified bool
+	Issuer   string
+	// Address is not valid when the request has none that can be trusted.
+	Address netip.Addr
+	Tier    string
+	// TierSource says where the tier came from.
+	TierSource TierSource
+	Standing   Standing
+	// NamedClient is the client id, if `callers` names it.
+	NamedClient string
+}
+
+// TierSource is why a caller has their tier.
+type TierSource string
+
+// The sources of a tier.
+const (
+	TierByDefault TierSource = "default"
+	TierByClaim   TierSource = "claim"
+	TierByCallers TierSource = "callers"
+)
+
+// Standing is the operator's word on a caller. A later one outranks an earlier.
+type Standing uint8
+
+// The standings.
+const (
+	Ordinary Standing = iota
+	Exempt
+	Suspended
+)
+
+// UnknownAddress is the one bucket of all requests without an address.
+const UnknownAddress = "unknown"
+
+func (p *Policy) callerOf(entries Entries) Caller {
+	c := Caller{Entries: entries, Issuer: entries.Get(EntryIssuer), Tier: StandardTier, TierSource: TierByDefault}
+	c.Verified = slices.ContainsFunc(entries, func(e Entry) bool { return e.Value != "" && p.isClaim(e.Key) })
+	if issuers := p.Chain.Identity.Issuers; c.Issuer == "" && len(issuers) == 1 {
+		c.Issuer = issuers[0].Name
+	}
+	c.Address = parseAddress(entries.Get(p.AddressEntry()))
+	if claim := entries.Get(EntryTrustTier); claim != "" {
+		for _, tier := range jwtclaims.Values(claim) {
+			if rank, known := p.tierRank[tier]; known && (c.TierSource == TierByDefault || rank > p.tierRank[c.Tier]) {
+				c.Tier, c.TierSource = tier, TierByClaim
+			}
+		}
+	}
+	p.callers.apply(&c)
+	return c
+}
+
+// AddressEntry names the entry that holds the trusted address.
+func (p *Policy) AddressEntry() string {
+	if p.Chain.Identity.IP.Header != "" {
+		return EntryForwardedIP
+	}
+	return EntryRemoteAddress
+}
+
+func (p *Policy) isClaim(entry string) bool {
+	for i := range p.Chain.Identity.Claims {
+		if p.Chain.Identity.Claims[i].Entry == entry {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Policy) isHeader(entry string) bool {
+	return slices.ContainsFunc(p.Chain.Identity.Headers, func(h HeaderSource) bool { return h.Entry == entry })
+}
+
+// parseAddress takes one address, with or without a port, and nothing else.
+func parseAddress(text string) netip.Addr {
+	text = strings.TrimSpace(text)
+	// A zone may be any text, and so could hide a list.
+	if text == "" || strings.Contains(text, ",") {
+		return netip.Addr{}
+	}
+	address, err := netip.ParseAddr(text)
+	if err != nil {
+		withPort, _ := netip.ParseAddrPort(text)
+		address = withPort.Addr()
+	}
+	return address.WithZone("").Unmap()
+}
+
+// network is the caller's `ip`. One IPv6 subscriber has a whole /64.
+func (c *Caller) network() string {
+	switch {
+	case !c.Address.IsValid():
+		return UnknownAddress
+	case c.Address.Is4():
+		return c.Address.String()
+	default:
+		return netip.PrefixFrom(c.Address, 64).Masked().String()
+	}
+}

@@ -1,0 +1,168 @@
+package descriptors
+
+import (
+	"net/http"
+	"strings"
+
+	"envoy-rls/store"
+)
+
+// Plan is what one stage of one request touches.
+type Plan struct {
+	// Class decides the request. It is nil when none matches.
+	Class *Class
+	// Matched is the class that the route or the route_class entry chose. Class may be its anonymous class.
+	Matched *Class
+	// Route is nil when the route_class entry chose.
+	Route *Route
+	// AlsoMatched is charged too. It is set when servers could read the path as either of two classes' routes.
+	AlsoMatched *Class
+	Caller      Caller
+	// Cost is the request's, in a class domain.
+	Cost int64
+
+	// Buckets and Uses go together, index by index.
+	Buckets []store.Bucket
+	Uses    []Use
+
+	// Usage is true on the route that the service answers itself.
+	Usage bool
+	// BodyLimits wait for the body stage.
+	BodyLimits []*Limit
+	// ChargesLater is true when a limit is charged after the response.
+	ChargesLater bool
+	// IdentityMissing is true for a verified caller who lacks the entry of every limit.
+	IdentityMissing bool
+	// Unlimited lists the descriptors that matched an unlimited rule.
+	Unlimited []int
+}
+
+// Use says why a bucket is in a plan.
+type Use struct {
+	Limit *Limit
+	// Class is the limit's.
+	Class *Class
+	// Kind names the entry that picked the bucket, never its value.
+	Kind string
+	// Descriptor is the index of the descriptor that matched a rule.
+	Descriptor int
+}
+
+// Skip is a limit that gives a request no bucket.
+type Skip struct {
+	Limit *Limit
+	Why   string
+}
+
+// entryAlsoClass carries Plan.AlsoMatched to later stages.
+const entryAlsoClass = "route_class.also"
+
+// Plan finds the request's class and buckets.
+func (p *Policy) Plan(r *Request) Plan {
+	planner := planner{policy: p, request: r}
+	planner.run()
+	return planner.plan
+}
+
+// Explain is Plan, with the reason for each limit that has no bucket.
+func (p *Policy) Explain(r *Request) (Plan, []Skip) {
+	planner := planner{policy: p, request: r, explaining: true}
+	planner.run()
+	return planner.plan, planner.skips
+}
+
+// Carried returns the entries from which a later stage plans the same caller in the same classes.
+// They hold no path and no credential.
+func (p *Policy) Carried(plan *Plan) Entries {
+	var carried Entries
+	if plan.Matched != nil {
+		carried = append(carried, Entry{EntryRouteClass, plan.Matched.Name})
+	}
+	if plan.AlsoMatched != nil {
+		carried = append(carried, Entry{entryAlsoClass, plan.AlsoMatched.Name})
+	}
+	for _, e := range plan.Caller.Entries {
+		if p.isClaim(e.Key) || p.isHeader(e.Key) || e.Key == p.AddressEntry() {
+			carried = append(carried, e)
+		}
+	}
+	return carried
+}
+
+type planner struct {
+	policy  *Policy
+	request *Request
+	plan    Plan
+
+	// descriptor is the merged one, in a class domain.
+	descriptor Descriptor
+	// chained means that the generated filter chain asks, and so that later stages will follow.
+	chained bool
+	// identified means that some limit knows whose bucket to use.
+	identified bool
+
+	explaining bool
+	skips      []Skip
+}
+
+func (p *planner) run() {
+	if p.policy.HasRules() {
+		p.planRules()
+		return
+	}
+	p.descriptor = p.request.Merged()
+	entries := p.descriptor.Entries
+	p.chained = entries.Get(EntryChain) != "" || p.request.Stage != StageLimit
+	p.plan.Cost = p.request.CostOf(&p.descriptor)
+	p.plan.Caller = p.policy.callerOf(entries)
+	p.classify(entries)
+	p.plan.Class = p.plan.Deciding(p.plan.Matched)
+	if p.plan.Class == nil || p.plan.Caller.Standing != Ordinary && !p.request.Stage.byOperator() {
+		return
+	}
+	p.planClass(p.plan.Class)
+	if also := p.plan.Deciding(p.plan.AlsoMatched); also != nil && also != p.plan.Class {
+		p.planClass(also)
+	}
+	p.plan.IdentityMissing = p.request.Stage == StageLimit && p.plan.Caller.Verified && !p.identified && len(p.plan.Class.Limits) > 0
+}
+
+// Deciding is the class that decides for this caller on the routes of matched.
+func (plan *Plan) Deciding(matched *Class) *Class {
+	if matched != nil && matched.Anonymous != nil && !plan.Caller.Verified {
+		return matched.Anonymous
+	}
+	return matched
+}
+
+func (p *planner) classify(entries Entries) {
+	policy, plan := p.policy, &p.plan
+	t := target{host: entries.Get(EntryHost), method: strings.ToUpper(entries.Get(EntryMethod))}
+	// Guard is asked only about requests with a credential, which a preflight never has.
+	t.preflight = t.method == http.MethodOptions && !plan.Caller.Verified && p.request.Stage != StageGuard
+	resolved, literal := readPath(entries.Get(EntryPath))
+	plan.Usage = p.chained && policy.usage != nil && policy.usage.match(t, resolved) != nil
+
+	if plan.Matched = policy.classes[entries.Get(EntryRouteClass)]; plan.Matched != nil {
+		plan.AlsoMatched = policy.classes[entries.Get(entryAlsoClass)]
+		return
+	}
+	plan.Route = policy.routes.match(t, resolved)
+	if literal != resolved {
+		other := policy.routes.match(t, literal)
+		if plan.Route == nil {
+			plan.Route = other
+		} else if other != nil && !other.catchesAll() && other.Class != plan.Route.Class {
+			plan.AlsoMatched = other.Class
+		}
+	}
+	if plan.Route != nil {
+		plan.Matched = plan.Route.Class
+	}
+}
+
+func (p *planner) skip(limit *Limit, why ...string) {
+	if p.explaining {
+		p.skips = append(p.skips, Skip{limit, strings.Join(why, "")})
+	}
+}

@@ -1,0 +1,93 @@
+package limiter
+
+import (
+	"context"
+	"slices"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/body"
+)
+
+// DecideBody decides the limits that waited for the body, by the ticket of the limit stage.
+func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content *body.Request) *Decision {
+	t, ok := decodeTicket(encodedTicket)
+	if !ok {
+		return l.Refuse("")
+	}
+	policy, r := l.Policies().Domain(t.domain), t.request(descriptors.StageBody, nil)
+	d := plan(policy, r)
+	if len(d.Plan.BodyLimits) > 0 {
+		l.readAndEnforce(ctx, d, r, content)
+	}
+	l.joinLimitStage(d, t)
+	if d.Plan.Usage = t.usage && policy != nil && d.Reason.Passes(); d.Plan.Usage {
+		d.Usage = l.usage(ctx, t)
+	}
+	return l.observe(d)
+}
+
+func (l *Limiter) readAndEnforce(ctx context.Context, d *Decision, r *descriptors.Request, content *body.Request) {
+	r.Body = &descriptors.Body{}
+	limits := d.Plan.BodyLimits
+	if slices.ContainsFunc(limits, (*descriptors.Limit).ReadsRegistration) {
+		var client body.Registration
+		client, d.BodyError = body.ReadRegistration(content)
+		r.Body.Software, r.Body.RedirectHosts = client.Software, client.RedirectHosts
+	}
+	if tariff := tariffOf(&d.Plan); len(tariff.Methods) > 0 && d.BodyError == nil {
+		if d.RPC, d.BodyError = body.ReadRPC(content, tariff); d.BodyError == nil {
+			r.Body.Costs = d.RPC.Costs
+		}
+	}
+	if d.BodyError == nil {
+		d.Plan = d.Policy.Plan(r)
+		l.enforce(ctx, d)
+	} else if slices.ContainsFunc(limits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
+		d.Reason = BadBody
+	}
+}
+
+func tariffOf(plan *descriptors.Plan) body.Tariff {
+	tariff := body.Tariff{Tools: plan.Class.Tools}
+	if also := plan.Deciding(plan.AlsoMatched); also != nil && len(tariff.Tools) == 0 {
+		tariff.Tools = also.Tools
+	}
+	for _, limit := range plan.BodyLimits {
+		if limit.Counts != "" && !slices.Contains(tariff.Methods, limit.Counts) {
+			tariff.Methods = append(tariff.Methods, limit.Counts)
+		}
+	}
+	return tariff
+}
+
+// joinLimitStage makes the decision speak for both stages, since only this one writes headers.
+func (l *Limiter) joinLimitStage(d *Decision, t ticket) {
+	if d.Now.IsZero() {
+		d.Now = l.now()
+	}
+	d.earlier = t.result
+	switch first := t.quota; {
+	case first.Name == "":
+	case d.Refusing == None && first.tighter(d.Quota):
+		d.Quota = first
+	case d.Reason == OverLimit && first.Remaining < t.cost && first.ResetAt.After(d.Quota.ResetAt):
+		// This request has paid the first stage, and its repeat must find room there too.
+		d.Quota = first
+		d.retryAfter(first.ResetAt.Sub(d.Now))
+	}
+}
+
+// usage is nil when the store cannot say.
+func (l *Limiter) usage(ctx context.Context, t ticket) []Quota {
+	d := l.Inspect(ctx, t.request(descriptors.StageInspect, nil))
+	if d.StoreError != nil {
+		return nil
+	}
+	quotas := []Quota{}
+	for i, use := range d.Plan.Uses {
+		if d.Plan.Caller.Standing == descriptors.Ordinary && !use.Limit.Shadow && !use.Limit.Amount(d.Plan.Caller.Tier).Unlimited {
+			quotas = append(quotas, d.QuotaOf(i))
+		}
+	}
+	return quotas
+}

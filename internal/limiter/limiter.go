@@ -1,0 +1,190 @@
+// Package limiter decides requests: it plans with the policy, asks the store, and handles the store's failures.
+// Every outcome is a Decision, never an error.
+package limiter
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/jwtclaims"
+	"envoy-rls/store"
+	"envoy-rls/store/memory"
+)
+
+// localBytes bounds the memory that decides while the shared store cannot.
+const localBytes = 24 << 20
+
+// Observer hears of every decision. It must not block, or keep the decision.
+type Observer interface {
+	Decided(*Decision)
+}
+
+// Options needs only a store.
+type Options struct {
+	Store     store.Store
+	Observers []Observer
+	// Clock replaces time.Now, and on such simulated time the limiter never waits.
+	Clock func() time.Time
+}
+
+// Limiter is safe for concurrent use.
+type Limiter struct {
+	options Options
+	local   store.Store
+	current atomic.Pointer[policies]
+}
+
+type policies struct {
+	set       *descriptors.Set
+	verifiers map[string]*jwtclaims.Verifier
+}
+
+// New returns a limiter that enforces set.
+func New(set *descriptors.Set, options Options) *Limiter {
+	l := &Limiter{options: options, local: memory.New(memory.Options{MaxBytes: localBytes, Clock: options.Clock})}
+	l.SetPolicies(set)
+	return l
+}
+
+// SetPolicies takes effect with the next decision. A domain whose identity is unchanged keeps its fetched keys.
+func (l *Limiter) SetPolicies(set *descriptors.Set) {
+	next, previous := &policies{set, map[string]*jwtclaims.Verifier{}}, l.current.Load()
+	for _, policy := range set.Policies {
+		identity := policy.Chain.Identity
+		if len(identity.Issuers) == 0 {
+			continue
+		}
+		if previous != nil && previous.verifiers[policy.Domain] != nil &&
+			reflect.DeepEqual(identity, previous.set.Domain(policy.Domain).Chain.Identity) {
+			next.verifiers[policy.Domain] = previous.verifiers[policy.Domain]
+		} else {
+			next.verifiers[policy.Domain] = jwtclaims.NewVerifier(identity.Issuers, identity.Claims)
+		}
+	}
+	l.current.Store(next)
+}
+
+// Policies returns the set in force.
+func (l *Limiter) Policies() *descriptors.Set { return l.current.Load().set }
+
+func (l *Limiter) now() time.Time {
+	if l.options.Clock != nil {
+		return l.options.Clock()
+	}
+	return time.Now()
+}
+
+func (l *Limiter) observe(d *Decision) *Decision {
+	for _, observer := range l.options.Observers {
+		observer.Decided(d)
+	}
+	return d
+}
+
+// Decide answers a gateway's call, whichever stage its entries name.
+func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision {
+	current := l.current.Load()
+	policy := current.set.Domain(r.Domain)
+	if policy == nil || policy.HasRules() {
+		return l.observe(l.decide(ctx, policy, r))
+	}
+	merged := r.Merged()
+	switch stage := descriptors.Stage(merged.Entries.Get(descriptors.EntryStage)); stage {
+	case descriptors.StageRelease, descriptors.StageRejected, descriptors.StageCharge:
+		return l.settle(ctx, policy, r)
+	case descriptors.StageGuard:
+		return l.observe(l.guard(ctx, policy, r))
+	}
+
+	authFailed := merged.Entries.Get(descriptors.EntryAuthError) != ""
+	if credential := merged.Entries.Get(descriptors.EntryAuthorization); credential != "" && current.verifiers[r.Domain] != nil {
+		if policy.Chain.Guard {
+			if d := l.guard(ctx, policy, r); !d.Reason.Passes() {
+				return l.observe(d)
+			}
+		}
+		caller, err := current.verifiers[r.Domain].Verify(ctx, l.now(), credential)
+		authFailed = errors.Is(err, jwtclaims.ErrInvalid)
+		merged.Entries = slices.Clip(merged.Entries)
+		for entry, value := range caller {
+			merged.Entries = append(merged.Entries, descriptors.Entry{Key: entry, Value: value})
+		}
+	}
+	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Cost: r.Cost, Descriptors: []descriptors.Descriptor{merged}})
+	d.AuthFailed = authFailed && !d.Plan.Caller.Verified
+	if chain := merged.Entries.Get(descriptors.EntryChain); chain != "" {
+		d.StaleChain = chain != policy.Fingerprint()
+	}
+	l.handOn(ctx, d)
+	return l.observe(d)
+}
+
+// Refuse answers a call that could not be read whole.
+func (l *Limiter) Refuse(domain string) *Decision {
+	d := newDecision(l.Policies().Domain(domain), domain, descriptors.StageLimit)
+	d.Reason = BadCall
+	return l.observe(d)
+}
+
+// Inspect reads the buckets that a request would touch, or with StageReset clears them. Nobody observes it.
+func (l *Limiter) Inspect(ctx context.Context, r *descriptors.Request) *Decision {
+	d := newDecision(l.Policies().Domain(r.Domain), r.Domain, r.Stage)
+	if d.Policy == nil {
+		return d
+	}
+	if d.Plan = d.Policy.Plan(r); len(d.Plan.Buckets) > 0 {
+		var result store.Result
+		result, d.StoreError = l.options.Store.Decide(ctx, store.Op{Buckets: d.Plan.Buckets})
+		d.States, d.Now = result.States, result.Now
+	}
+	return d
+}
+
+func newDecision(policy *descriptors.Policy, domain string, stage descriptors.Stage) *Decision {
+	d := &Decision{Stage: stage, Domain: domain, Policy: policy, Reason: Allowed, Refusing: None, ShadowRefusing: None}
+	if policy == nil {
+		d.Reason = UnknownDomain
+	}
+	return d
+}
+
+func (l *Limiter) decide(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request) *Decision {
+	d := plan(policy, r)
+	l.enforce(ctx, d)
+	return d
+}
+
+// plan decides whatever needs no store.
+func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
+	d := newDecision(policy, r.Domain, r.Stage)
+	if policy == nil {
+		return d
+	}
+	switch d.Plan = policy.Plan(r); {
+	case d.Plan.Caller.Standing == descriptors.Suspended:
+		d.Reason = Suspended
+	case d.Plan.Class == nil:
+		d.Reason = Unmatched
+	case d.Plan.Caller.Standing == descriptors.Exempt:
+		d.Reason = Exempt
+	}
+	return d
+}
+
+// guard refuses only for a full bucket. All else is for the limit stage to say, once it knows the caller.
+func (l *Limiter) guard(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request) *Decision {
+	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Descriptors: r.Descriptors, Stage: descriptors.StageGuard})
+	if d.Reason == OverLimit {
+		return d
+	}
+	d.Reason, d.Quota, d.Refusing, d.RetryAfter = Allowed, Quota{}, None, 0
+	if d.Next.Rejected = len(d.Plan.Buckets) > 0; d.Next.Rejected {
+		d.Ticket = ticketOf(d).encode()
+	}
+	return d
+}

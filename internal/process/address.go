@@ -1,0 +1,29 @@
+package process
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync/atomic"
+)
+
+// These ports lie below the kernel's range for outgoing connections, which could take one before its server does.
+const firstPort, portCount = 12000, 20000
+
+var (
+	portOffset = rand.Int64N(portCount)
+	portsTried atomic.Int64
+)
+
+// FreeAddress returns a loopback address that nothing listens on, and a different one each time.
+func FreeAddress() (string, error) {
+	for range 1000 {
+		port := firstPort + (portOffset+portsTried.Add(1))%portCount
+		address := net.JoinHostPort("127.0.0.1", strconv.FormatInt(port, 10))
+		if listener, err := net.Listen("tcp", address); err == nil {
+			return address, listener.Close()
+		}
+	}
+	return "", errors.New("no free port on 127.0.0.1")
+}

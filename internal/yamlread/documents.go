@@ -1,0 +1,114 @@
+package yamlread
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// These bound what aliases can unfold into.
+const (
+	maxFileBytes = 16 << 20
+	maxNodes     = 2_000_000
+	maxDepth     = 100
+)
+
+// ReadFile reads a file of a size that people write.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	return content, err
+}
+
+// source is a text, and where it starts in its file.
+type source struct {
+	report        *Report
+	file          string
+	content       []byte
+	lines, indent int
+}
+
+// Documents returns the file's documents that are not empty.
+func (r *Report) Documents(file string, content []byte) []Node {
+	return (&source{report: r, file: file, content: content}).documents()
+}
+
+// Documents reads the node's text as YAML. Places are right for a block scalar, which is how ConfigMaps hold files.
+func (n Node) Documents() []Node {
+	inner := &source{report: n.source.report, file: n.source.file, content: []byte(n.Text()), lines: n.Place().Line}
+	if lines := bytes.SplitN(n.source.content, []byte("\n"), n.node.Line+2); len(lines) > n.node.Line {
+		first := lines[n.node.Line]
+		inner.indent = len(first) - len(bytes.TrimLeft(first, " "))
+	}
+	return inner.documents()
+}
+
+func (s *source) documents() []Node {
+	var documents []Node
+	budget := maxNodes
+	for decoder := yaml.NewDecoder(bytes.NewReader(s.content)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); err != nil {
+			if !errors.Is(err, io.EOF) {
+				s.syntaxError(err)
+			}
+			return documents
+		}
+		root := s.wrap(document.Content[0], "the document")
+		if !withinBounds(root.node, maxDepth, &budget) {
+			root.Errorf("with its aliases unfolded, the file has over %d values or %d levels", maxNodes, maxDepth)
+			return documents
+		}
+		if root.Present() {
+			documents = append(documents, root)
+		}
+	}
+}
+
+func withinBounds(node *yaml.Node, depth int, budget *int) bool {
+	if *budget--; *budget < 0 || depth < 0 {
+		return false
+	}
+	if node.Alias != nil {
+		return withinBounds(node.Alias, depth-1, budget)
+	}
+	for _, child := range node.Content {
+		if !withinBounds(child, depth-1, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+var errorLine = regexp.MustCompile(`^line (\d+): `)
+
+func (s *source) syntaxError(err error) {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if match := errorLine.FindStringSubmatch(message); match != nil {
+		line, _ = strconv.Atoi(match[1])
+		message = message[len(match[0]):]
+	}
+	switch {
+	case strings.Contains(message, "expected ',' or ']'"), strings.Contains(message, "expected alphabetic"):
+		message += "; close each [ and {, and put quotes around a value that has { or starts with *"
+	case strings.Contains(message, "cannot start any token"):
+		message += "; indent with spaces, not tabs"
+	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
+		message += "; save the file as UTF-8"
+	}
+	s.report.mistakes = append(s.report.mistakes, Mistake{Place{s.file, s.lines + line, s.indent + 1}, "not valid YAML: " + message})
+}

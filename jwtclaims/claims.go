@@ -1,0 +1,72 @@
+// Package jwtclaims turns a token's claims into a caller, and verifies tokens for gateways that cannot.
+package jwtclaims
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// Issuer is a trusted source of tokens.
+type Issuer struct {
+	// Name is the value of the iss claim.
+	Name string
+	// Audiences has at least one element. A token must name one of them.
+	Audiences []string
+	// Exactly one of KeysURL and KeysFile locates the key set. KeysFile is an absolute path.
+	KeysURL, KeysFile string
+}
+
+// Path leads to a claim, one element for each level of nesting.
+type Path []string
+
+// Source says which claims give an entry its value. The first that is present wins.
+type Source struct {
+	Entry string
+	Paths []Path
+}
+
+// Caller is the identity that a token proves, by entry name.
+type Caller map[string]string
+
+// CallerOf reads a JSON claim set. Values are spelled as Envoy spells them, so both find the same buckets:
+// a string as it is, and a number, a boolean or a list as JSON.
+func CallerOf(claims json.RawMessage, sources []Source) Caller {
+	caller := make(Caller, len(sources))
+	for _, source := range sources {
+		for _, path := range source.Paths {
+			if value := lookup(claims, path); value != "" {
+				caller[source.Entry] = value
+				break
+			}
+		}
+	}
+	return caller
+}
+
+func lookup(value json.RawMessage, path Path) string {
+	for _, name := range path {
+		var object map[string]json.RawMessage
+		if json.Unmarshal(value, &object) != nil {
+			return ""
+		}
+		value = object[name]
+	}
+	var text string
+	if json.Unmarshal(value, &text) == nil {
+		return text
+	}
+	return string(value)
+}
+
+// Values splits the value of an entry that may hold a JSON list.
+func Values(value string) []string {
+	var items []json.RawMessage
+	if !strings.HasPrefix(value, "[") || json.Unmarshal([]byte(value), &items) != nil {
+		return []string{value}
+	}
+	values := make([]string, len(items))
+	for i, item := range items {
+		values[i] = lookup(item, nil)
+	}
+	return values
+}

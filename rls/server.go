@@ -1,0 +1,154 @@
+// Package rls is Envoy's two gRPC services: rate limiting, and external authorization for the body stage.
+// It turns protobufs into requests, and decisions into protobufs, headers and bodies.
+package rls
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/stats"
+
+	"envoy-rls/internal/limiter"
+)
+
+const (
+	limitService = "envoy.service.ratelimit.v3.RateLimitService"
+	checkService = "envoy.service.auth.v3.Authorization"
+	// peerHealthName is what envoyproxy/ratelimit's probes ask for.
+	peerHealthName = "ratelimit"
+)
+
+const (
+	// MaxBodyBytes is the largest body that Envoy may be told to send.
+	MaxBodyBytes = 16 << 20
+	// DefaultConnectionAge is how soon a new replica gets its share of long-lived connections.
+	DefaultConnectionAge = 2 * time.Minute
+
+	// bodiesAtOnce bounds the memory of the body stage. Other bodies wait in Envoy, held back by flow control.
+	bodiesAtOnce = 16
+	// smallBody is a size that needs no such bound.
+	smallBody = 64 << 10
+)
+
+// Options has a working zero value.
+type Options struct {
+	TLS           *tls.Config
+	ConnectionAge time.Duration
+	// Stats, if set, sees every call, as tracing does.
+	Stats stats.Handler
+	// Answered, if set, hears how long each decision took.
+	Answered func(time.Duration)
+}
+
+// Server serves one limiter.
+type Server struct {
+	limiter  *limiter.Limiter
+	answered func(time.Duration)
+	grpc     *grpc.Server
+	health   *health.Server
+	bodies   chan struct{}
+}
+
+// NewServer returns a server that is ready to Serve.
+func NewServer(l *limiter.Limiter, options Options) *Server {
+	settings := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.MaxRecvMsgSize(2 * MaxBodyBytes),
+		// Workers keep their grown stacks, and fixed windows spare the pings that would measure the link.
+		grpc.NumStreamWorkers(256),
+		grpc.StaticStreamWindowSize(smallBody),
+		grpc.StaticConnWindowSize(16 << 20),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			MaxConnectionAge: cmp.Or(options.ConnectionAge, DefaultConnectionAge), MaxConnectionAgeGrace: time.Minute,
+		}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	}
+	if options.TLS != nil {
+		settings = append(settings, grpc.Creds(credentials.NewTLS(options.TLS)))
+	}
+	if options.Stats != nil {
+		settings = append(settings, grpc.StatsHandler(options.Stats))
+	}
+	s := &Server{
+		limiter: l, answered: options.Answered,
+		grpc: grpc.NewServer(settings...), health: health.NewServer(), bodies: make(chan struct{}, bodiesAtOnce),
+	}
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: limitService, Methods: []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: s.shouldRateLimit}},
+	}, nil)
+	// As a stream, so that the handler chooses when the body is received.
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: checkService, Streams: []grpc.StreamDesc{{StreamName: "Check", Handler: s.check}},
+	}, nil)
+	healthpb.RegisterHealthServer(s.grpc, s.health)
+	for _, name := range []string{limitService, checkService, peerHealthName} {
+		s.health.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
+	}
+	return s
+}
+
+// Serve returns once Stop is called, or the listener fails.
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Drain fails the health checks, and goes on answering.
+func (s *Server) Drain() { s.health.Shutdown() }
+
+// Stop lets open calls finish, for at most grace.
+func (s *Server) Stop(grace time.Duration) {
+	defer time.AfterFunc(grace, s.grpc.Stop).Stop()
+	s.grpc.GracefulStop()
+}
+
+func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
+	call := new(limitCall)
+	if err := decode(call); err != nil {
+		return nil, err
+	}
+	return s.decide(ctx, call), nil
+}
+
+func (s *Server) decide(ctx context.Context, call *limitCall) rawMessage {
+	defer s.timeSince(time.Now())
+	if call.err != nil {
+		return encodeReply(s.limiter.Refuse(call.request.Domain), len(call.request.Descriptors))
+	}
+	return encodeReply(s.limiter.Decide(ctx, &call.request), len(call.request.Descriptors))
+}
+
+func (s *Server) check(_ any, stream grpc.ServerStream) error {
+	select {
+	case s.bodies <- struct{}{}:
+	case <-stream.Context().Done():
+		return stream.Context().Err()
+	}
+	var message rawMessage
+	err := stream.RecvMsg(&message)
+	if len(message) <= smallBody {
+		<-s.bodies
+	} else {
+		defer func() { <-s.bodies }()
+	}
+	if err != nil {
+		return err
+	}
+	defer s.timeSince(time.Now())
+	call, err := decodeCheck(message)
+	if err != nil {
+		return stream.SendMsg(rawMessage(encodeCheckReply(s.limiter.Refuse(""))))
+	}
+	return stream.SendMsg(rawMessage(encodeCheckReply(s.limiter.DecideBody(stream.Context(), call.ticket, &call.body))))
+}
+
+func (s *Server) timeSince(start time.Time) {
+	if s.answered != nil {
+		s.answered(time.Since(start))
+	}
+}

@@ -1,0 +1,42 @@
+package memory
+
+import (
+	"slices"
+	"sort"
+
+	"envoy-rls/store"
+)
+
+// leases are the slots of requests in flight, the first to expire first.
+type leases struct {
+	held []lease
+}
+
+type lease struct {
+	name    store.Lease
+	expires int64
+}
+
+func (l *leases) advance(_ *store.Bucket, now int64) { l.held = l.held[l.firstAfter(now):] }
+
+func (l *leases) firstAfter(instant int64) int {
+	return sort.Search(len(l.held), func(i int) bool { return l.held[i].expires > instant })
+}
+
+func (l *leases) used() int64 { return int64(len(l.held)) }
+
+func (l *leases) add(b *store.Bucket, _ int64, name store.Lease, now int64) {
+	l.refund(1, name)
+	expires := now + b.Rule.Window.Microseconds()
+	l.held = slices.Insert(l.held, l.firstAfter(expires), lease{name, expires})
+}
+
+func (l *leases) refund(_ int64, name store.Lease) {
+	l.held = slices.DeleteFunc(l.held, func(held lease) bool { return held.name == name })
+}
+
+func (l *leases) returnOf(_ *store.Bucket, amount int64) int64 {
+	return l.held[min(amount, l.used())-1].expires
+}
+
+func (l *leases) bytes() int { return 24 + 16*cap(l.held) }

@@ -1,0 +1,55 @@
+package memory
+
+import (
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"envoy-rls/store"
+	"envoy-rls/store/storetest"
+)
+
+func TestSuite(t *testing.T) {
+	storetest.Run(t, func(_ *testing.T, clock func() time.Time) store.Store { return New(Options{Clock: clock}) }, storetest.Options{})
+}
+
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAFloodOfCallersStaysBoundedAndEvictsNoSpentBucket(t *testing.T) {
+	const maxBytes = 2 << 20
+	before := heap()
+	s := New(Options{MaxBytes: maxBytes})
+	spent := store.Bucket{Rule: storetest.NewRule(store.Sliding, time.Hour), Owner: "spent", Limit: 5, Cost: 5}
+	storetest.Decide(t, s, spent)
+	for i := range 100_000 {
+		storetest.Decide(t, s, store.Bucket{Rule: spent.Rule, Owner: strconv.Itoa(i), Limit: 5, Cost: 1})
+	}
+	if grown := heap() - before; grown > maxBytes*3/2 {
+		t.Errorf("the heap grew by %d bytes under a bound of %d", grown, maxBytes)
+	}
+	if storetest.Decide(t, s, spent).Admitted {
+		t.Error("the flood evicted a spent bucket")
+	}
+}
+
+func TestExpiredBucketsLeaveWithoutPressure(t *testing.T) {
+	var clock storetest.Clock
+	s := New(Options{Clock: clock.Now})
+	rule := storetest.NewRule(store.Fixed, time.Second)
+	for i := range 1000 {
+		storetest.Decide(t, s, store.Bucket{Rule: rule, Owner: strconv.Itoa(i), Limit: 1, Cost: 1})
+	}
+	clock.Set(clock.Now().Add(time.Second))
+	for range 1000 {
+		storetest.Decide(t, s, store.Bucket{Rule: rule, Owner: "looks", Limit: 1})
+	}
+	if len(s.table.entries) != 0 || s.table.bytes != 0 {
+		t.Errorf("%d entries of %d bytes are left", len(s.table.entries), s.table.bytes)
+	}
+}

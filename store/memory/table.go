@@ -1,0 +1,129 @@
+package memory
+
+import (
+	"hash/maphash"
+	"math/rand/v2"
+	"time"
+
+	"envoy-rls/store"
+)
+
+const (
+	// entryBytes estimates an entry with its places in the map and the list.
+	entryBytes = 140
+	// evictionSample is how many entries compete for each eviction. A spent bucket goes only when all of them
+	// are spent, so pushing out a chosen one takes about as many spent buckets as the store holds.
+	evictionSample = 8
+)
+
+// key is a hash under seeds of this process, so an entry's size does not follow what a caller sent.
+type key [2]uint64
+
+type entry struct {
+	key   key
+	meter meter
+	// claimed is the cost that the operation in progress may yet charge.
+	claimed int64
+	// position is the index in table.list, or unlisted.
+	position int
+	bytes    int
+	expires  int64
+	// fill is the share of the capacity that was used at the last operation.
+	fill float64
+}
+
+const unlisted = -1
+
+// table holds the entries, and keeps their size within a bound.
+type table struct {
+	seeds    [2]maphash.Seed
+	entries  map[key]*entry
+	list     []*entry
+	sweep    int
+	bytes    int
+	maxBytes int
+}
+
+func newTable(maxBytes int) table {
+	return table{
+		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		entries:  map[key]*entry{},
+		maxBytes: maxBytes,
+	}
+}
+
+// open finds or makes the bucket's entry, and brings it up to now.
+func (t *table) open(b *store.Bucket, now int64) *entry {
+	identity := struct {
+		name, shape, owner string
+		algorithm          store.Algorithm
+		window             time.Duration
+	}{b.Rule.Name, b.Rule.Shape, b.Owner, b.Rule.Algorithm, b.Rule.IdentityWindow()}
+	k := key{maphash.Comparable(t.seeds[0], identity), maphash.Comparable(t.seeds[1], identity)}
+	e := t.entries[k]
+	if e == nil {
+		e = &entry{key: k, meter: newMeter(b.Rule.Algorithm), position: unlisted}
+		t.entries[k] = e
+	}
+	e.meter.advance(b, now)
+	return e
+}
+
+// close keeps the entry only if it has usage, so that looks and refusals take no room.
+func (t *table) close(e *entry, b *store.Bucket) {
+	used := e.meter.used()
+	if used == 0 {
+		t.remove(e)
+		return
+	}
+	if e.position == unlisted {
+		e.position = len(t.list)
+		t.list = append(t.list, e)
+	}
+	bytes := entryBytes + e.meter.bytes()
+	t.bytes += bytes - e.bytes
+	e.bytes = bytes
+	e.expires = e.meter.returnOf(b, used)
+	e.fill = min(1, float64(used)/float64(max(b.Capacity(), 1)))
+}
+
+func (t *table) remove(e *entry) {
+	delete(t.entries, e.key)
+	if e.position == unlisted {
+		return
+	}
+	last := len(t.list) - 1
+	t.list[e.position] = t.list[last]
+	t.list[e.position].position = e.position
+	t.list[last] = nil
+	t.list = t.list[:last]
+	t.bytes -= e.bytes
+	e.position, e.bytes = unlisted, 0
+}
+
+// trim drops a few expired entries in passing, and evicts until the rest fit.
+func (t *table) trim(now int64) {
+	for range min(2, len(t.list)) {
+		t.sweep = (t.sweep + 1) % len(t.list)
+		if e := t.list[t.sweep]; e.expires <= now {
+			t.remove(e)
+		}
+	}
+	for t.bytes > t.maxBytes {
+		t.remove(t.leastUsed(now))
+	}
+}
+
+func (t *table) leastUsed(now int64) *entry {
+	var least *entry
+	for range evictionSample {
+		e := t.list[rand.IntN(len(t.list))]
+		if e.expires <= now {
+			return e
+		}
+		if least == nil || e.fill < least.fill || e.fill == least.fill && e.expires > least.expires {
+			least = e
+		}
+	}
+	return least
+}

@@ -1,0 +1,283 @@
+package redis_test
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/tlsfiles"
+	"envoy-rls/store"
+	"envoy-rls/store/redis"
+	"envoy-rls/store/remote"
+	"envoy-rls/store/storetest"
+)
+
+type monitor struct {
+	health atomic.Pointer[string]
+}
+
+func (m *monitor) RoundTrip(int, time.Duration, error) {}
+
+func (m *monitor) Health(err error) { m.health.Store(new(fmt.Sprint(err))) }
+
+const healthy = "<nil>"
+
+func (m *monitor) await(t *testing.T, want string) {
+	t.Helper()
+	testbed.Eventually(t, 20*time.Second, func() error {
+		if got := m.health.Load(); got == nil || !strings.Contains(*got, want) {
+			return fmt.Errorf("the store's health is not %q", want)
+		}
+		return nil
+	})
+}
+
+func bucketOf(limit int64) store.Bucket {
+	return store.Bucket{Rule: storetest.NewRule(store.Sliding, time.Hour), Limit: limit, Cost: 1}
+}
+
+func charge(t *testing.T, s store.Store, bucket store.Bucket) (store.Result, error) {
+	return s.Decide(t.Context(), store.Op{Buckets: []store.Bucket{bucket}})
+}
+
+// awaitCharge charges until the store answers, and returns the usage then.
+func awaitCharge(t *testing.T, s store.Store, bucket store.Bucket) (used int64) {
+	t.Helper()
+	testbed.Eventually(t, 30*time.Second, func() error {
+		result, err := charge(t, s, bucket)
+		if err == nil {
+			used = result.States[0].Used
+		}
+		return err
+	})
+	return used
+}
+
+func TestRolesSwapBehindOneAddress(t *testing.T) {
+	t.Parallel()
+	first := testbed.StartRedis(t, testbed.RedisOptions{})
+	second := testbed.StartReplica(t, first)
+	proxy := testbed.StartProxy(t, first.Address)
+	s, bucket := open(t, redis.Options{URL: "redis://" + proxy.Address}), bucketOf(10)
+	storetest.Decide(t, s, bucket)
+	second.AwaitReply(t, "DBSIZE", "1")
+
+	second.Do(t, "REPLICAOF NO ONE")
+	first.Do(t, "REPLICAOF 127.0.0.1 "+testbed.Port(second.Address))
+	proxy.Retarget(second.Address)
+	if used := awaitCharge(t, s, bucket); used != 2 {
+		t.Errorf("%d is used after the swap, want 2", used)
+	}
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	primary := testbed.StartRedis(t, testbed.RedisOptions{})
+	replica := testbed.StartReplica(t, primary)
+	sentinel := testbed.StartSentinel(t, primary)
+	sentinel.AwaitReply(t, "SENTINEL REPLICAS main", "master-link-status ok")
+	s, bucket := open(t, redis.Options{URL: sentinel.URL() + "?master_name=main", Mode: redis.Sentinel}), bucketOf(10)
+	storetest.Decide(t, s, bucket)
+	replica.AwaitReply(t, "DBSIZE", "1")
+
+	primary.Stop()
+	if used := awaitCharge(t, s, bucket); used != 2 {
+		t.Errorf("%d is used after the failover, want 2", used)
+	}
+}
+
+func TestAFlushedScriptLosesNothing(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	s, bucket := open(t, redis.Options{URL: server.URL()}), bucketOf(3)
+	storetest.Decide(t, s, bucket)
+	server.Do(t, "SCRIPT FLUSH")
+	var passes atomic.Int64
+	var calls sync.WaitGroup
+	for range 3 {
+		calls.Go(func() {
+			result, err := charge(t, s, bucket)
+			if err != nil {
+				t.Error(err)
+			} else if result.Admitted {
+				passes.Add(1)
+			}
+		})
+	}
+	if calls.Wait(); passes.Load() != 2 {
+		t.Errorf("%d passed, want 2", passes.Load())
+	}
+}
+
+// The commands are those that docs/stores.md lists, without TIME.
+func TestAUserWithOnlyTheDocumentedCommandsAndNoTime(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	server.Do(t, "ACL SETUSER rls on >pw ~envoy-rls:* +eval +evalsha +get +set +del +getrange +setrange +pexpire "+
+		"+pexpiretime +pttl +zadd +zrem +zcard +zrange +zremrangebyscore")
+	runSuite(t, "redis://rls:pw@"+server.Address, redis.Single)
+}
+
+func TestAUserWithoutScriptsIsToldWhatIsMissing(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	server.Do(t, "ACL SETUSER rls on >pw ~* +@all -eval -evalsha")
+	var m monitor
+	open(t, redis.Options{URL: "redis://rls:pw@" + server.Address, Options: remote.Options{Monitor: &m}})
+	m.await(t, "needs EVALSHA")
+}
+
+func TestASlowServerOpensTheBreaker(t *testing.T) {
+	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
+	proxy.DelayReplies(200 * time.Millisecond)
+	s := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 25 * time.Millisecond})
+	for call := 1; call <= 5; call++ {
+		_, err := charge(t, s, bucketOf(1))
+		down, ok := errors.AsType[*store.UnavailableError](err)
+		if !ok || !strings.Contains(err.Error(), "timeout") || (down.RetryAfter > 0) != (call >= 3) {
+			t.Fatalf("call %d: %#v", call, err)
+		}
+	}
+}
+
+func TestALostReplyIsNotChargedAgain(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []redis.Mode{redis.Single, redis.Cluster} {
+		options := testbed.RedisOptions{Address: testbed.FreeAddress(t)}
+		proxy := testbed.StartProxy(t, options.Address)
+		if mode == redis.Cluster {
+			options.Config = []string{
+				"cluster-enabled yes", "cluster-port " + testbed.Port(testbed.FreeAddress(t)),
+				"cluster-announce-ip 127.0.0.1", "cluster-announce-port " + testbed.Port(proxy.Address),
+			}
+		}
+		server := testbed.StartRedis(t, options)
+		if mode == redis.Cluster {
+			server.Do(t, "CLUSTER ADDSLOTSRANGE 0 16383")
+			server.AwaitReply(t, "CLUSTER INFO", "cluster_state:ok")
+		}
+		s, bucket := open(t, redis.Options{URL: "redis://" + proxy.Address, Mode: mode}), bucketOf(10)
+		storetest.Decide(t, s, bucket)
+		proxy.DropNextReply()
+		if _, err := charge(t, s, bucket); err == nil {
+			t.Errorf("%s: a lost reply gave no error", mode)
+		}
+		if used := awaitCharge(t, s, bucket); used != 3 {
+			t.Errorf("%s: three charges used %d", mode, used)
+		}
+	}
+}
+
+func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartCluster(t, true)
+	s := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster, Timeout: time.Second})
+	buckets := make([]store.Bucket, 90)
+	for i := range buckets {
+		buckets[i] = bucketOf(1)
+		storetest.Decide(t, s, buckets[i])
+	}
+	lost := nodes[0].Do(t, "DBSIZE")
+	nodes[3].AwaitReply(t, "DBSIZE", lost)
+
+	nodes[0].Stop()
+	failures := 0
+	for _, bucket := range buckets {
+		if result, err := charge(t, s, bucket); err != nil {
+			failures++
+		} else if result.Admitted {
+			t.Error("a spent bucket admitted")
+		}
+	}
+	if most, _ := strconv.Atoi(lost); failures == 0 || failures > most {
+		t.Errorf("%d calls failed, and the lost shard had %s buckets", failures, lost)
+	}
+	for _, bucket := range buckets {
+		bucket.Limit = 2
+		if used := awaitCharge(t, s, bucket); used != 2 {
+			t.Errorf("%d is used after the promotion, want 2", used)
+		}
+	}
+}
+
+func TestHealthFollowsRealCommands(t *testing.T) {
+	t.Parallel()
+	address := testbed.FreeAddress(t)
+	var m monitor
+	open(t, redis.Options{URL: "redis://" + testbed.StartProxy(t, address).Address, Options: remote.Options{Monitor: &m}})
+	down := func() error {
+		if got := m.health.Load(); got == nil || *got == healthy {
+			return errors.New("the store is not reported down")
+		}
+		return nil
+	}
+	testbed.Eventually(t, 20*time.Second, down)
+	server := testbed.StartRedis(t, testbed.RedisOptions{Address: address})
+	m.await(t, healthy)
+	server.Stop()
+	testbed.Eventually(t, 20*time.Second, down)
+}
+
+func TestAFullQueueIsOverloadAndNotFailure(t *testing.T) {
+	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
+	s, bucket := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 20 * time.Second}), bucketOf(100)
+	storetest.Decide(t, s, bucket)
+	proxy.DelayReplies(3 * time.Second)
+	var passes, overloads atomic.Int64
+	var calls sync.WaitGroup
+	for sent := 0; overloads.Load() == 0 && sent < 2000; sent++ {
+		calls.Go(func() {
+			result, err := charge(t, s, bucket)
+			switch {
+			case errors.Is(err, store.ErrOverloaded):
+				overloads.Add(1)
+			case err != nil:
+				t.Error(err)
+			case result.Admitted:
+				passes.Add(1)
+			}
+		})
+		time.Sleep(5 * time.Millisecond)
+	}
+	proxy.DelayReplies(0)
+	if calls.Wait(); overloads.Load() == 0 || passes.Load() != 99 {
+		t.Errorf("%d were turned away and %d passed; want some and 99", overloads.Load(), passes.Load())
+	}
+}
+
+func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {
+	t.Parallel()
+	dir, address := t.TempDir(), testbed.FreeAddress(t)
+	cert, key := testbed.WriteCertificate(t, dir)
+	server := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{
+		"tls-port " + testbed.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-ca-cert-file " + cert,
+	}})
+	server.Do(t, "ACL SETUSER rls on >first ~* +@all")
+	var password atomic.Pointer[string]
+	password.Store(new("first"))
+	options := redis.Options{
+		URL: "rediss://rls@" + address, TLS: tlsfiles.Files{Cert: cert, Key: key, CA: cert}.Client,
+		Password: func() (string, error) { return *password.Load(), nil },
+	}
+	s, bucket := open(t, options), bucketOf(10)
+	storetest.Decide(t, s, bucket)
+
+	testbed.WriteCertificate(t, dir)
+	password.Store(new("second"))
+	server.Do(t, "CONFIG SET tls-cert-file "+cert)
+	server.Do(t, "ACL SETUSER rls resetpass >second")
+	server.Do(t, "CLIENT KILL USER rls")
+	if used := awaitCharge(t, s, bucket); used != 2 {
+		t.Errorf("%d is used after the rotation, want 2", used)
+	}
+
+	stranger, _ := testbed.WriteCertificate(t, filepath.Join(dir, "other"))
+	options.TLS = tlsfiles.Files{Cert: cert, Key: key, CA: stranger}.Client
+	if _, err := charge(t, open(t, options), bucket); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("a server from another authority gave %v", err)
+	}
+}

@@ -1,0 +1,58 @@
+package remote
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+
+	"github.com/dchest/siphash"
+
+	"envoy-rls/store"
+)
+
+// layoutVersion changes only with a migration of what is stored.
+const layoutVersion = "v1"
+
+// tags are the hash tags of all keys. Their cluster slots lie evenly apart, one in each sixteenth of the range.
+var tags = [16]string{"u0", "qp", "dj", "wz", "d2", "pv", "uh", "iy", "ly", "h9", "uv", "q6", "rz", "qn", "dt", "ha"}
+
+// digest is the keyed hash that stands for a bucket's identity.
+type digest [2]uint64
+
+func (d digest) tag() int { return int(d[0] % uint64(len(tags))) }
+
+type keyMaker struct {
+	prefix string
+	secret [2]uint64
+}
+
+func newKeyMaker(prefix, secret string) keyMaker {
+	sum := sha256.Sum256([]byte(secret))
+	return keyMaker{
+		prefix: prefix + ":" + layoutVersion + ":{",
+		secret: [2]uint64{binary.LittleEndian.Uint64(sum[:]), binary.LittleEndian.Uint64(sum[8:])},
+	}
+}
+
+func (k *keyMaker) digest(b *store.Bucket) digest {
+	text := make([]byte, 0, 256)
+	text = append(text, byte(b.Rule.Algorithm))
+	text = binary.AppendVarint(text, b.Rule.IdentityWindow().Milliseconds())
+	for _, part := range [...]string{b.Rule.Name, b.Rule.Shape, b.Owner} {
+		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+	}
+	first, second := siphash.Hash128(k.secret[0], k.secret[1], text)
+	return digest{first, second}
+}
+
+// appendKey writes "prefix:v1:{tag}:domain:class:limit:hash".
+func (k *keyMaker) appendKey(key []byte, rule *store.Rule, d digest) []byte {
+	key = append(append(append(key, k.prefix...), tags[d.tag()]...), "}:"...)
+	key = append(append(key, rule.Name...), ':')
+	var hash [16]byte
+	binary.BigEndian.PutUint64(hash[:], d[0])
+	binary.BigEndian.PutUint64(hash[8:], d[1])
+	return base64.RawURLEncoding.AppendEncode(key, hash[:])
+}
+
+func (k *keyMaker) clockKey(tag int) string { return k.prefix + tags[tag] + "}:clock" }

@@ -1,0 +1,155 @@
+// Package store is the contract between the limiter and whatever keeps its counts.
+// A store knows buckets and time, and nothing of policies or requests.
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Store decides operations. It is safe for concurrent use.
+type Store interface {
+	// Decide applies op atomically and at most once. A refusal is a Result; an error means that the store gave
+	// no answer, and op may or may not have been applied. Decide does not abandon an operation when ctx ends,
+	// so that the caller always learns of a lease that it took; the store's own timeout bounds the wait.
+	Decide(ctx context.Context, op Op) (Result, error)
+	Close() error
+}
+
+// MaxAmount is the largest limit, burst or cost. Usage charged past a limit saturates at twice this.
+const MaxAmount int64 = 1_000_000_000_000
+
+// MaxWindow is the longest window or lease.
+const MaxWindow = 10 * 366 * 24 * time.Hour
+
+// MaxBuckets is the most buckets in one operation.
+const MaxBuckets = 1024
+
+// Op is one decision over several buckets.
+//
+// The buckets are judged in order, each as if the earlier ones were charged, so a bucket that is named twice
+// must have room for both costs. Take and Shadow buckets are charged last, once the verdict is known.
+type Op struct {
+	Buckets []Bucket
+	// Lease names the slot that the operation takes from, or gives back to, each InFlight bucket.
+	Lease Lease
+}
+
+// Lease is a random name for one request's slots.
+type Lease uint64
+
+// Bucket is one caller's share of a rule, and what the operation wants of it.
+type Bucket struct {
+	Rule *Rule
+	// Owner tells callers apart. It may be any bytes, and leaves the process only as a keyed hash.
+	Owner string
+	// Limit is the amount for each window. It is no part of the bucket's identity, so changing it keeps usage.
+	Limit int64
+	// Burst is the capacity of a TokenBucket.
+	Burst int64
+	// Cost is from 0 to MaxAmount+1. On an InFlight bucket any positive cost is one slot.
+	Cost int64
+	Mode Mode
+}
+
+// Capacity is the most that the bucket can have left.
+func (b *Bucket) Capacity() int64 {
+	if b.Rule.Algorithm == TokenBucket && b.Limit > 0 {
+		return b.Burst
+	}
+	return b.Limit
+}
+
+// Rule is what all callers of one limit have in common. With an Owner, its fields are a bucket's identity.
+type Rule struct {
+	// Name stands in the key in clear, as "domain:class:limit". It is printable ASCII without braces or spaces.
+	Name string
+	// Shape is whatever else must start a new bucket when it changes.
+	Shape     string
+	Algorithm Algorithm
+	// Window is a whole number of milliseconds, up to MaxWindow. For InFlight it is the life of a lease.
+	// Week, Month and Year do not read it.
+	Window time.Duration
+}
+
+// IdentityWindow is the window as part of a bucket's identity. A new life for leases keeps those that are held.
+func (r *Rule) IdentityWindow() time.Duration {
+	if r.Algorithm == InFlight {
+		return 0
+	}
+	return r.Window
+}
+
+// Algorithm is how a bucket's usage comes back. The numbers are part of stored keys, and never change.
+type Algorithm uint8
+
+const (
+	// Sliding admits no more than the limit in any span of one window. Hits within one cell of a fixed grid of
+	// window/1000 share the latest one's stamp, and return exactly one window after it.
+	Sliding Algorithm = iota
+	// Fixed starts a window at the first charge.
+	Fixed
+	// Aligned has windows that start at multiples of Window since the Unix epoch.
+	Aligned
+	// Week starts on Monday at midnight, UTC.
+	Week
+	// Month is the calendar month in UTC.
+	Month
+	// Year is the calendar year in UTC.
+	Year
+	// TokenBucket holds Burst, and regains Limit in each Window, evenly.
+	TokenBucket
+	// InFlight counts leases until they are refunded or a Window old.
+	InFlight
+)
+
+// Mode is a bucket's part in a decision.
+type Mode uint8
+
+const (
+	// Take refuses the operation unless the cost fits, and is charged only when the operation is admitted.
+	// A cost of 0 charges nothing, and fits when 1 would.
+	Take Mode = iota
+	// Shadow is judged like Take and never refuses. The Shadow buckets of an operation are charged together,
+	// when it is admitted and all of them fit.
+	Shadow
+	// Tally is always charged, and refuses the operation when that leaves it past its limit.
+	// So a cost of 0 fits a bucket that is exactly full.
+	Tally
+	// Record is charged and judged like Tally, and never refuses.
+	Record
+	// Peek is judged like Take, and neither charges nor refuses.
+	Peek
+	// Refund gives back the newest Cost of usage, never below zero, or the operation's lease. It always fits.
+	Refund
+	// Clear forgets the bucket. It always fits.
+	Clear
+)
+
+// Refuses reports whether a bucket that does not fit refuses the operation.
+func (m Mode) Refuses() bool { return m == Take || m == Tally }
+
+// Result is the answer to an Op.
+type Result struct {
+	Admitted bool
+	// Now is the store's time, to the microsecond. The waits in States count from it.
+	Now time.Time
+	// States has one element for each bucket, in order.
+	States []State
+}
+
+// State is a bucket as the operation left it.
+type State struct {
+	Fits bool
+	// Used may exceed the capacity. A TokenBucket rounds it up.
+	Used int64
+	// Reset is the time until some usage returns. It is 0 for an empty bucket, except that Aligned, Week,
+	// Month and Year always give the end of the window.
+	Reset time.Duration
+	// Wait is the least time after which the same cost fits, if nothing else is charged.
+	// It is 0 when the cost fits now, and Never when waiting cannot help.
+	Wait time.Duration
+}
+
+// Never is the Wait for a cost above the bucket's capacity.
+const Never time.Duration = -1
