@@ -1,10 +1,13 @@
 package descriptors
 
 import (
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/yamlread"
 	"envoy-rls/jwtclaims"
 )
 
@@ -49,7 +52,7 @@ const UnknownAddress = "unknown"
 
 func (p *Policy) callerOf(entries Entries) Caller {
 	c := Caller{Entries: entries, Issuer: entries.Get(EntryIssuer), Tier: StandardTier, TierSource: TierByDefault}
-	c.Verified = slices.ContainsFunc(entries, func(e Entry) bool { return e.Value != "" && p.isClaim(e.Key) })
+	c.Verified = p.HasClaims(entries)
 	if issuers := p.Chain.Identity.Issuers; c.Issuer == "" && len(issuers) == 1 {
 		c.Issuer = issuers[0].Name
 	}
@@ -65,6 +68,41 @@ func (p *Policy) callerOf(entries Entries) Caller {
 	return c
 }
 
+// HasClaims reports whether the entries are those of a verified identity.
+func (p *Policy) HasClaims(entries Entries) bool {
+	return slices.ContainsFunc(entries, func(e Entry) bool { return e.Value != "" && p.IsClaim(e.Key) })
+}
+
+// TypedEntry reads an entry as a person gives it: ip stands for the entry of the address, and a name that
+// no request to the domain can carry is an error.
+func (p *Policy) TypedEntry(key, value string) (Entry, error) {
+	if p.HasRules() {
+		return Entry{key, value}, nil
+	}
+	if key == PerIP {
+		key = p.AddressEntry()
+	}
+	known := append([]string{EntryMethod, EntryPath, EntryHost, EntryRouteClass, PerIP, p.AddressEntry()}, p.IdentityEntries()...)
+	switch {
+	case !slices.Contains(known, key):
+		return Entry{}, fmt.Errorf("requests to %s have no entry %q: %s", p.Domain, key, yamlread.Suggest(key, known))
+	case key == EntryRouteClass && p.classes[value] == nil:
+		return Entry{}, fmt.Errorf("there is no class %q: %s", value, yamlread.Suggest(value, slices.Sorted(maps.Keys(p.classes))))
+	}
+	return Entry{key, value}, nil
+}
+
+// IdentityEntries are the claims and the headers.
+func (p *Policy) IdentityEntries() (names []string) {
+	for _, claim := range p.Chain.Identity.Claims {
+		names = append(names, claim.Entry)
+	}
+	for _, header := range p.Chain.Identity.Headers {
+		names = append(names, header.Entry)
+	}
+	return names
+}
+
 // AddressEntry names the entry that holds the trusted address.
 func (p *Policy) AddressEntry() string {
 	if p.Chain.Identity.IP.Header != "" {
@@ -73,7 +111,8 @@ func (p *Policy) AddressEntry() string {
 	return EntryRemoteAddress
 }
 
-func (p *Policy) isClaim(entry string) bool {
+// IsClaim reports whether only a verified identity can fill the entry.
+func (p *Policy) IsClaim(entry string) bool {
 	for i := range p.Chain.Identity.Claims {
 		if p.Chain.Identity.Claims[i].Entry == entry {
 			return true

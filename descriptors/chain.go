@@ -37,6 +37,8 @@ const (
 	StageRejected Stage = "rejected"
 	// StageCharge makes the charges of the ticket under KeyCharge.
 	StageCharge Stage = "charge"
+	// StageExplain plans the buckets of all stages at once. No filter can ask for it.
+	StageExplain Stage = "explain"
 	// StageInspect reads every bucket of a caller, and changes nothing. No filter can ask for it.
 	StageInspect Stage = "inspect"
 	// StageReset clears the buckets that are the caller's alone. No filter can ask for it.
@@ -54,6 +56,8 @@ const (
 	// KeyBody is true when the body stage must run, and KeyTicket is then its ticket.
 	KeyBody   = "body"
 	KeyTicket = "ticket"
+	// KeyBodyFacts is the Body in JSON, in the body stage's own metadata, for the access log.
+	KeyBodyFacts = "envoy-rls.body"
 )
 
 // Chain is the part of a policy that Envoy's configuration depends on.
@@ -74,8 +78,8 @@ func (c Chain) Fingerprint() string {
 	for i := range issuers {
 		issuers[i].KeysFile = ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %q %q %q %d %q %t %q",
-		issuers, id.RejectInvalid, id.Claims, id.Metadata, id.Headers, id.IP.TrustedHops, id.IP.Header, c.Guard, c.CostSources))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %q %q %q %v %t %q",
+		issuers, id.RejectInvalid, id.Claims, id.Metadata, id.Headers, id.IP, c.Guard, c.CostSources))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -106,7 +110,8 @@ type HeaderSource struct {
 
 // IPSource says where the caller's address comes from. The zero value is the direct TCP peer.
 type IPSource struct {
-	// TrustedHops makes EntryRemoteAddress the address that Envoy resolves behind so many proxies.
+	// Resolved makes EntryRemoteAddress the address that Envoy resolves behind TrustedHops proxies.
+	Resolved    bool
 	TrustedHops int
 	// Header is sent as EntryForwardedIP, with repeats joined, and alone gives the address.
 	Header string

@@ -126,15 +126,15 @@ func (p *policyParser) checkAnonymousClass(draft *classDraft) {
 		draft.key.Errorf("the class %s takes anonymous requests, so it needs a limit with per: ip", draft.Name)
 	}
 	for _, limit := range draft.limits {
-		anonymous := func(name string) bool { return !p.policy.isClaim(name) }
-		if len(draft.Routes) == 0 && (!limit.Per.appliesWith(anonymous) || !anonymous(limit.OnlyWith)) {
+		anonymous := func(name string) bool { return !p.policy.IsClaim(name) }
+		if len(draft.Routes) == 0 && (!limit.Per.AppliesWith(anonymous) || !anonymous(limit.OnlyWith)) {
 			limit.fields.Errorf("only anonymous requests reach the class %s, and they have no claims: write per: ip", draft.Name)
 		}
 	}
 }
 
 func (p *policyParser) checkCoverage(draft *classDraft, takesOver bool) {
-	covered := slices.ContainsFunc(draft.Limits, func(l *Limit) bool { return l.OnlyWith == "" && l.Per.appliesWith(alwaysPresent) })
+	covered := slices.ContainsFunc(draft.Limits, func(l *Limit) bool { return l.OnlyWith == "" && l.Per.AppliesWith(alwaysPresent) })
 	if !covered && !takesOver && !draft.fields.Get("anonymous").Present() {
 		draft.key.Errorf("requests to %s without a verified identity would have no limit: add a limit with per: ip, "+
 			"name a class in anonymous:, or write anonymous: unlimited", draft.Name)
@@ -151,6 +151,6 @@ func (p *policyParser) limitsAddresses(class *Class) bool {
 	return slices.ContainsFunc(class.Limits, func(l *Limit) bool {
 		names := l.Per.Names
 		return l.OnlyWith == "" && !l.Per.Both && l.Rule.Algorithm != store.InFlight && names[len(names)-1] == PerIP &&
-			!slices.ContainsFunc(names[:len(names)-1], func(name string) bool { return !p.policy.isClaim(name) })
+			!slices.ContainsFunc(names[:len(names)-1], func(name string) bool { return !p.policy.IsClaim(name) })
 	})
 }

@@ -159,7 +159,8 @@ func parseMetadataKey(node yamlread.Node) MetadataKey {
 
 func parseIPSource(node yamlread.Node) IPSource {
 	fields := node.Fields(ipKeys...)
-	source := IPSource{TrustedHops: int(fields.Get("trusted_hops").Int(0, 16)), Header: parseHeaderName(fields.Get("header"))}
+	hops := fields.Get("trusted_hops")
+	source := IPSource{Resolved: hops.Present(), TrustedHops: int(hops.Int(0, 16)), Header: parseHeaderName(fields.Get("header"))}
 	if source.Header != "" {
 		fields.Forbid("the address comes from either trusted_hops or header", "trusted_hops")
 	}

@@ -3,7 +3,6 @@ package descriptors
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,7 +72,7 @@ func (p *policyParser) parseLimit(fields yamlread.Fields) *limitDraft {
 		Charge: p.parseCharge(fields.Get("charge")),
 	}}
 	if name, ok := fields.Get("only_with").Word(); ok {
-		limit.OnlyWith = p.knownName(fields.Get("only_with"), name, p.entryNames())
+		limit.OnlyWith = p.knownName(fields.Get("only_with"), name, p.policy.IdentityEntries())
 	}
 	switch {
 	case fields.Get("in_flight").Present():
@@ -175,16 +174,6 @@ func parseWindow(node yamlread.Node) time.Duration {
 	return window
 }
 
-func (p *policyParser) entryNames() (names []string) {
-	for _, claim := range p.policy.Chain.Identity.Claims {
-		names = append(names, claim.Entry)
-	}
-	for _, header := range p.policy.Chain.Identity.Headers {
-		names = append(names, header.Entry)
-	}
-	return names
-}
-
 func (p *policyParser) knownName(node yamlread.Node, word string, known []string) string {
 	name := strings.ToLower(word)
 	if !slices.Contains(known, name) {
@@ -207,7 +196,7 @@ func (p *policyParser) parsePer(node yamlread.Node) Per {
 		node.Errorf("per must be one name, or names joined all by or or all by and, such as sub or ip")
 		return per
 	}
-	known := append(p.entryNames(), PerIP, PerAll, PerSoftware, PerRedirectHost)
+	known := append(p.policy.IdentityEntries(), PerIP, PerAll, PerSoftware, PerRedirectHost)
 	for i, name := range per.Names {
 		switch p.knownName(node, name, known); {
 		case slices.Contains(per.Names[:i], name):
@@ -281,5 +270,5 @@ func (p *policyParser) checkSharedLimits() {
 }
 
 func (l *Limit) alike(other *Limit) bool {
-	return l.Rule == other.Rule && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && reflect.DeepEqual(l.Charge, other.Charge)
+	return l.Rule == other.Rule && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && l.Charge.String() == other.Charge.String()
 }

@@ -26,8 +26,8 @@ func (p Per) String() string {
 	return strings.Join(p.Names, " or ")
 }
 
-// appliesWith reports whether a request that has just the names for which has is true gets a bucket.
-func (p Per) appliesWith(has func(name string) bool) bool {
+// AppliesWith reports whether a request that has just the names for which has is true gets a bucket.
+func (p Per) AppliesWith(has func(name string) bool) bool {
 	if p.Both {
 		return !slices.ContainsFunc(p.Names, func(name string) bool { return !has(name) })
 	}

@@ -48,6 +48,22 @@ type Use struct {
 	Descriptor int
 }
 
+// Owner says in words whose bucket a use is. It holds an identity, so it is for the operator's own commands alone.
+func (plan *Plan) Owner(use Use) string {
+	if use.Limit.Origin != nil {
+		return use.Limit.Per.String()
+	}
+	names := strings.Split(use.Kind, " and ")
+	for i, name := range names {
+		if name == PerIP {
+			names[i] += "=" + plan.Caller.network()
+		} else if name != PerAll {
+			names[i] += "=" + plan.Caller.Entries.Get(name)
+		}
+	}
+	return strings.Join(names, " and ")
+}
+
 // Skip is a limit that gives a request no bucket.
 type Skip struct {
 	Limit *Limit
@@ -82,7 +98,7 @@ func (p *Policy) Carried(plan *Plan) Entries {
 		carried = append(carried, Entry{entryAlsoClass, plan.AlsoMatched.Name})
 	}
 	for _, e := range plan.Caller.Entries {
-		if p.isClaim(e.Key) || p.isHeader(e.Key) || e.Key == p.AddressEntry() {
+		if p.IsClaim(e.Key) || p.isHeader(e.Key) || e.Key == p.AddressEntry() {
 			carried = append(carried, e)
 		}
 	}

@@ -21,8 +21,8 @@ func (p *planner) planClass(class *Class) {
 			p.skip(limit, "it applies only with ", limit.OnlyWith)
 			continue
 		}
-		if !limit.Per.appliesWith(p.mayHave) {
-			p.skip(limit, "the request lacks what picks its bucket: ", limit.Per.String())
+		if !limit.Per.AppliesWith(p.mayHave) {
+			p.skip(limit, "it is per ", limit.Per.String(), ", which the request lacks")
 			continue
 		}
 		p.identified = true
@@ -44,7 +44,7 @@ func (p *planner) demandOn(limit *Limit) (cost int64, mode store.Mode, wanted bo
 	if limit.Shadow {
 		take = store.Shadow
 	}
-	guarded := !limit.InFlight() && !limit.ReadsBody() && limit.Per.appliesWith(func(name string) bool { return name == PerIP })
+	guarded := !limit.InFlight() && !limit.ReadsBody() && limit.Per.AppliesWith(func(name string) bool { return name == PerIP })
 	switch p.request.Stage {
 	case StageLimit:
 		return p.demandBeforeRequest(limit, take)
@@ -135,7 +135,7 @@ func (p *planner) addBuckets(bucket store.Bucket, use Use) {
 		bucket.Owner, use.Kind = p.ownerOf(use.Limit.Per, host)
 		switch {
 		case use.Kind == "":
-			p.skip(use.Limit, "the body lacks what picks its bucket: ", use.Limit.Per.String())
+			p.skip(use.Limit, "its bucket comes from a registration's body")
 		case use.Kind == PerAll && p.request.Stage == StageReset:
 		case !slices.ContainsFunc(p.plan.Buckets, func(b store.Bucket) bool { return b.Owner == bucket.Owner && *b.Rule == *bucket.Rule }):
 			p.plan.Buckets, p.plan.Uses = append(p.plan.Buckets, bucket), append(p.plan.Uses, use)
@@ -155,7 +155,7 @@ func (p *planner) ownerOf(per Per, redirectHost string) (owner, kind string) {
 			}
 			continue
 		}
-		if p.policy.isClaim(name) {
+		if p.policy.IsClaim(name) {
 			issuer = p.plan.Caller.Issuer
 		}
 		if text = appendParts(text, issuer, name, value); !per.Both {

@@ -34,9 +34,9 @@ type Override struct {
 // Body is what a request's body holds, as far as limits care.
 type Body struct {
 	// Costs is by JSON-RPC method.
-	Costs         map[string]int64
-	Software      string
-	RedirectHosts []string
+	Costs         map[string]int64 `json:"costs,omitempty"`
+	Software      string           `json:"software,omitempty"`
+	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
 }
 
 // CostOf is the descriptor's cost, else the request's, else 1.

@@ -69,6 +69,11 @@ func (c *checkRequest) addHeader(name, value []byte) {
 func encodeCheckReply(d *limiter.Decision) []byte {
 	headers, content := answer(d, nil)
 	var w writer
+	if d.Body != nil {
+		metadata := w.open(4)
+		w.member(true, descriptors.KeyBodyFacts, marshal(d.Body))
+		w.close(metadata)
+	}
 	if d.Reason.Passes() && !d.Plan.Usage {
 		w.close(w.open(1))
 		ok := w.open(3)

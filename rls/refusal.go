@@ -134,8 +134,8 @@ func explain(d *limiter.Decision) string {
 	}
 }
 
-// marshal is for this package's own types, which always have a JSON form.
-func marshal[T problem | oauthError | rpcEnvelope | usageReport](value T) string {
+// marshal is for types that always have a JSON form.
+func marshal[T problem | oauthError | rpcEnvelope | usageReport | *descriptors.Body](value T) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }

@@ -9,12 +9,12 @@ import (
 	"net"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/stats"
 
 	"envoy-rls/internal/limiter"
 )
@@ -42,19 +42,19 @@ const (
 type Options struct {
 	TLS           *tls.Config
 	ConnectionAge time.Duration
-	// Stats, if set, sees every call, as tracing does.
-	Stats stats.Handler
+	// Tracer, if set, gets a span for each decision.
+	Tracer trace.Tracer
 	// Answered, if set, hears how long each decision took.
 	Answered func(time.Duration)
 }
 
 // Server serves one limiter.
 type Server struct {
-	limiter  *limiter.Limiter
-	answered func(time.Duration)
-	grpc     *grpc.Server
-	health   *health.Server
-	bodies   chan struct{}
+	limiter *limiter.Limiter
+	options Options
+	grpc    *grpc.Server
+	health  *health.Server
+	bodies  chan struct{}
 }
 
 // NewServer returns a server that is ready to Serve.
@@ -74,11 +74,8 @@ func NewServer(l *limiter.Limiter, options Options) *Server {
 	if options.TLS != nil {
 		settings = append(settings, grpc.Creds(credentials.NewTLS(options.TLS)))
 	}
-	if options.Stats != nil {
-		settings = append(settings, grpc.StatsHandler(options.Stats))
-	}
 	s := &Server{
-		limiter: l, answered: options.Answered,
+		limiter: l, options: options,
 		grpc: grpc.NewServer(settings...), health: health.NewServer(), bodies: make(chan struct{}, bodiesAtOnce),
 	}
 	s.grpc.RegisterService(&grpc.ServiceDesc{
@@ -116,11 +113,15 @@ func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) er
 }
 
 func (s *Server) decide(ctx context.Context, call *limitCall) rawMessage {
-	defer s.timeSince(time.Now())
+	started := time.Now()
+	var d *limiter.Decision
 	if call.err != nil {
-		return encodeReply(s.limiter.Refuse(call.request.Domain), len(call.request.Descriptors))
+		d = s.limiter.Refuse(call.request.Domain)
+	} else {
+		d = s.limiter.Decide(ctx, &call.request)
 	}
-	return encodeReply(s.limiter.Decide(ctx, &call.request), len(call.request.Descriptors))
+	s.report(ctx, started, limitService+"/ShouldRateLimit", d)
+	return encodeReply(d, len(call.request.Descriptors))
 }
 
 func (s *Server) check(_ any, stream grpc.ServerStream) error {
@@ -139,16 +140,13 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	defer s.timeSince(time.Now())
-	call, err := decodeCheck(message)
-	if err != nil {
-		return stream.SendMsg(rawMessage(encodeCheckReply(s.limiter.Refuse(""))))
+	started := time.Now()
+	var d *limiter.Decision
+	if call, err := decodeCheck(message); err != nil {
+		d = s.limiter.Refuse("")
+	} else {
+		d = s.limiter.DecideBody(stream.Context(), call.ticket, &call.body)
 	}
-	return stream.SendMsg(rawMessage(encodeCheckReply(s.limiter.DecideBody(stream.Context(), call.ticket, &call.body))))
-}
-
-func (s *Server) timeSince(start time.Time) {
-	if s.answered != nil {
-		s.answered(time.Since(start))
-	}
+	s.report(stream.Context(), started, checkService+"/Check", d)
+	return stream.SendMsg(rawMessage(encodeCheckReply(d)))
 }

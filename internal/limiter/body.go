@@ -10,6 +10,15 @@ import (
 
 // DecideBody decides the limits that waited for the body, by the ticket of the limit stage.
 func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content *body.Request) *Decision {
+	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.read(content) })
+}
+
+// DecideKnownBody is DecideBody for a body that was read before, as in an access log.
+func (l *Limiter) DecideKnownBody(ctx context.Context, encodedTicket string, known *descriptors.Body) *Decision {
+	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.Body = known })
+}
+
+func (l *Limiter) decideBody(ctx context.Context, encodedTicket string, read func(*Decision)) *Decision {
 	t, ok := decodeTicket(encodedTicket)
 	if !ok {
 		return l.Refuse("")
@@ -17,7 +26,13 @@ func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content 
 	policy, r := l.Policies().Domain(t.domain), t.request(descriptors.StageBody, nil)
 	d := plan(policy, r)
 	if len(d.Plan.BodyLimits) > 0 {
-		l.readAndEnforce(ctx, d, r, content)
+		if read(d); d.BodyError == nil {
+			r.Body = d.Body
+			d.Plan = policy.Plan(r)
+			l.enforce(ctx, d)
+		} else if slices.ContainsFunc(d.Plan.BodyLimits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
+			d.Reason = BadBody
+		}
 	}
 	l.joinLimitStage(d, t)
 	if d.Plan.Usage = t.usage && policy != nil && d.Reason.Passes(); d.Plan.Usage {
@@ -26,24 +41,17 @@ func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content 
 	return l.observe(d)
 }
 
-func (l *Limiter) readAndEnforce(ctx context.Context, d *Decision, r *descriptors.Request, content *body.Request) {
-	r.Body = &descriptors.Body{}
-	limits := d.Plan.BodyLimits
-	if slices.ContainsFunc(limits, (*descriptors.Limit).ReadsRegistration) {
+func (d *Decision) read(content *body.Request) {
+	d.Body = &descriptors.Body{}
+	if slices.ContainsFunc(d.Plan.BodyLimits, (*descriptors.Limit).ReadsRegistration) {
 		var client body.Registration
 		client, d.BodyError = body.ReadRegistration(content)
-		r.Body.Software, r.Body.RedirectHosts = client.Software, client.RedirectHosts
+		d.Body.Software, d.Body.RedirectHosts = client.Software, client.RedirectHosts
 	}
 	if tariff := tariffOf(&d.Plan); len(tariff.Methods) > 0 && d.BodyError == nil {
 		if d.RPC, d.BodyError = body.ReadRPC(content, tariff); d.BodyError == nil {
-			r.Body.Costs = d.RPC.Costs
+			d.Body.Costs = d.RPC.Costs
 		}
-	}
-	if d.BodyError == nil {
-		d.Plan = d.Policy.Plan(r)
-		l.enforce(ctx, d)
-	} else if slices.ContainsFunc(limits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
-		d.Reason = BadBody
 	}
 }
 

@@ -72,6 +72,7 @@ type Decision struct {
 	Next   NextStages
 
 	// These are set by the body stage.
+	Body      *descriptors.Body
 	RPC       *body.RPC
 	BodyError error
 	Usage     []Quota

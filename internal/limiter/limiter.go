@@ -7,6 +7,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -101,7 +102,7 @@ func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision 
 		return l.observe(l.guard(ctx, policy, r))
 	}
 
-	authFailed := merged.Entries.Get(descriptors.EntryAuthError) != ""
+	authFailed := isRejectedJWT(merged.Entries.Get(descriptors.EntryAuthError))
 	if credential := merged.Entries.Get(descriptors.EntryAuthorization); credential != "" && current.verifiers[r.Domain] != nil {
 		if policy.Chain.Guard {
 			if d := l.guard(ctx, policy, r); !d.Reason.Passes() {
@@ -122,6 +123,11 @@ func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision 
 	}
 	l.handOn(ctx, d)
 	return l.observe(d)
+}
+
+// isRejectedJWT reads Envoy's message, which it also sets when there is no credential or another kind of one.
+func isRejectedJWT(message string) bool {
+	return message != "" && message != "Jwt is missing" && !strings.HasPrefix(message, "Jwt is not in the form")
 }
 
 // Refuse answers a call that could not be read whole.

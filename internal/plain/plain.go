@@ -1,4 +1,4 @@
-// Package plain keeps other people's text from acting on a terminal.
+// Package plain writes values for people to read, and keeps other people's text from acting on a terminal.
 package plain
 
 import (
@@ -6,6 +6,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
 // Text writes control characters and invalid bytes as escapes, and leaves all else.
@@ -15,4 +18,15 @@ func Text(text string) string {
 	}
 	quoted := strconv.QuoteToGraphic(text)
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
+
+// Number groups digits in threes.
+func Number(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Count is a number with its noun.
+func Count(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return Number(n) + " " + many
 }

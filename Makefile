@@ -1,0 +1,63 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD = CGO_ENABLED=0 go $(1) -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+
+# The demo takes the Envoy that ENVOY names, else the one on PATH, else a pinned build.
+ENVOY ?= $(or $(shell command -v envoy),.tools/bin/envoy-1.40.2)
+NEEDED_TOOLS = envoy-1.36.4 envoy-1.40.2 redis-server
+# Without one of these its tests are skipped, unless CI is set.
+OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+FUZZ_TIME ?= 30s
+
+.PHONY: build install demo demo-up test lint fuzz bench generate dist clean
+
+build:
+	$(call BUILD,build) -o bin/envoy-rls ./cmd/envoy-rls
+
+install:
+	$(call BUILD,install) ./cmd/envoy-rls
+
+demo-up: DEMO_FLAGS = -stay
+demo demo-up: build $(filter .tools/%,$(ENVOY))
+	@$(call BUILD,build) -o bin/demo ./examples/demo
+	@bin/demo -service bin/envoy-rls -envoy '$(ENVOY)' $(DEMO_FLAGS)
+
+# The tests behind Envoy run last and alone, since some of them flood the machine.
+test: $(NEEDED_TOOLS:%=.tools/bin/%)
+	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
+	go test -race -timeout 8m $$(go list ./... | grep -v /test/e2e)
+	go test -race -count=1 -timeout 8m ./test/e2e
+
+lint: .tools/bin/golangci-lint
+	go vet ./...
+	.tools/bin/golangci-lint run
+	scripts/vulncheck
+
+fuzz:
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=' :' read -r file _ name; do \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) || exit; \
+	done
+
+bench: build .tools/bin/redis-server .tools/bin/envoy-1.40.2
+	$(call BUILD,build) -o bin/ ./bench ./bench/floor
+	bin/bench $(BENCH_FLAGS)
+
+# Rewrites the checked-in Envoy and Istio configuration.
+generate:
+	go test ./envoy -run TestCheckedInOutput -update
+
+dist:
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		name=envoy-rls_$(VERSION)_$${platform%/*}_$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(call BUILD,build) -o dist/$$name/envoy-rls ./cmd/envoy-rls && \
+		cp -R README.md docs examples/policies policy.schema.json dist/$$name/ && \
+		tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+
+clean:
+	rm -rf bin dist .tools
+
+.tools/bin/%:
+	@scripts/tool $*

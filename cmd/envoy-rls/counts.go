@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/counters"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/internal/plain"
+	"envoy-rls/store"
+)
+
+type classCount struct {
+	Domain     string `json:"domain"`
+	Class      string `json:"class"`
+	Requests   int64  `json:"requests"`
+	TTLSeconds int64  `json:"ttl_seconds"`
+}
+
+func newCountsCommand() *cobra.Command {
+	var policy policyFlags
+	var flags storeFlags
+	var out output
+	command := &cobra.Command{
+		Use:   "counts --policy PATH --redis-url URL",
+		Short: "Show each class's requests in its current minute",
+		Long: `Show each class's requests over all replicas, passed or refused, and the time until the count starts again.
+
+A count starts with a request and lasts a minute. The store's flags must be those of serve, --key-secret included.`,
+		Example: "  envoy-rls counts --policy policy.yaml --redis-url redis://127.0.0.1:6379",
+		Args:    cobra.NoArgs,
+		RunE: work(func(command *cobra.Command, _ []string) error {
+			_, policies, err := policy.loadAll()
+			if err != nil {
+				return err
+			}
+			shared, err := flags.openShared()
+			if err != nil {
+				return err
+			}
+			defer shared.Close()
+			counts, err := readCounts(command.Context(), shared, policies)
+			if err != nil {
+				return storeFailure(err)
+			}
+			return show(&out, counts, printCounts)
+		}),
+	}
+	policy.add(command)
+	out.add(command)
+	flags.add(command)
+	return command
+}
+
+func readCounts(ctx context.Context, shared store.Store, policies []*descriptors.Policy) (counts []classCount, err error) {
+	for _, policy := range policies {
+		for _, class := range policy.Classes {
+			requests, life, err := counters.Read(ctx, shared, class)
+			if err != nil {
+				return nil, err
+			}
+			counts = append(counts, classCount{policy.Domain, class.Name, requests, limiter.CeilSeconds(life)})
+		}
+	}
+	return counts, nil
+}
+
+func printCounts(p *page, counts []classCount) {
+	p.row("DOMAIN", "CLASS", "REQUESTS", "TTL")
+	for _, count := range counts {
+		p.row(count.Domain, count.Class, plain.Number(count.Requests), inSeconds(count.TTLSeconds))
+	}
+}

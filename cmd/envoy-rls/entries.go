@@ -1,0 +1,27 @@
+package main
+
+import (
+	"strings"
+
+	"envoy-rls/descriptors"
+)
+
+// parseEntries reads entry=value arguments.
+func parseEntries(policy *descriptors.Policy, arguments []string) (entries descriptors.Entries, err error) {
+	for _, argument := range arguments {
+		key, value, found := strings.Cut(argument, "=")
+		if !found || key == "" {
+			return nil, usageErrorf("%q is not an entry: write entry=value, such as sub=alice", argument)
+		}
+		entry, err := policy.TypedEntry(key, value)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+func requestOf(policy *descriptors.Policy, stage descriptors.Stage, entries descriptors.Entries) *descriptors.Request {
+	return &descriptors.Request{Domain: policy.Domain, Stage: stage, Descriptors: []descriptors.Descriptor{{Entries: entries}}}
+}

@@ -1,0 +1,27 @@
+policy: ../policies/public-api.yaml
+scenarios:
+  - name: a token reads 600 times a minute, and a trusted partner's 100 times that
+    steps:
+      - request: GET /api/v0/profiles
+        as: { sub: alice, token_id: a1 }
+        times: 601
+        expect: { allowed: 600, class: authenticated_public_read, retry_after: 60 }
+      - request: GET /api/v0/profiles
+        as: { sub: partner, token_id: p1, trust_tier: trusted_partner }
+        expect: { limit: 60000, remaining: 59999 }
+      - { request: GET /api/v0/profiles, as: { sub: alice, token_id: a1 }, at: 1m, expect: allowed }
+
+  - name: an address that has spent its anonymous budget is refused with a token too
+    steps:
+      - { request: GET /api/v0/profiles, times: 121, expect: { allowed: 120, class: anonymous_public_read } }
+      - { request: GET /api/v0/profiles, as: { sub: alice }, expect: refused }
+      - { request: GET /api/v0/profiles, as: { sub: alice, ip: 203.0.113.9 }, expect: allowed }
+
+  - name: time parsing takes one request at a time, and six a minute whatever the token
+    steps:
+      - request: POST /api/v0/time/parse
+        as: { sub: alice, token_id: a1 }
+        times: 3
+        response: { after: 2s }
+        expect: { allowed: 1, reason: too_many_in_flight, retry_after: 1 }
+      - { request: POST /api/v0/time/parse, as: { sub: alice, token_id: a2 }, at: 2s, times: 6, expect: { allowed: 5, limit_name: sub_1m } }

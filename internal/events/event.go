@@ -1,0 +1,81 @@
+// Package events writes what an operator should know of, as JSON lines.
+package events
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Kind is the `event` field.
+type Kind string
+
+// The kinds.
+const (
+	RateLimited     Kind = "rate_limited"
+	ServiceDegraded Kind = "service_degraded"
+	IdentityMissing Kind = "identity_missing"
+	AuthFailed      Kind = "auth_failed"
+	ToolCallRequest Kind = "tool_call_request"
+	PolicyReloaded  Kind = "policy_reloaded"
+)
+
+// Degradation is the reason of a ServiceDegraded event.
+type Degradation string
+
+// The degradations.
+const (
+	RedisNotConfigured Degradation = "redis_not_configured"
+	StoreDisabled      Degradation = "store_disabled"
+	StoreUnavailable   Degradation = "store_unavailable"
+	StoreOverloaded    Degradation = "store_overloaded"
+	PolicyRejected     Degradation = "policy_rejected"
+	EnvoyConfigStale   Degradation = "envoy_config_stale"
+)
+
+// Event is what happened. Equal events are repeats. It has no field that could hold an address or a credential.
+type Event struct {
+	Kind         Kind   `json:"event"`
+	Domain       string `json:"domain"`
+	Class        string `json:"class,omitempty"`
+	Reason       string `json:"reason,omitempty"`
+	LimitName    string `json:"limit_name,omitempty"`
+	Limit        int64  `json:"limit,omitempty"`
+	IdentityKind string `json:"identity_kind,omitempty"`
+	Tier         string `json:"tier,omitempty"`
+	HTTPStatus   int    `json:"http_status,omitempty"`
+	FailedOpen   bool   `json:"failed_open,omitempty"`
+	Shadow       bool   `json:"shadow,omitempty"`
+	ToolName     string `json:"tool_name,omitempty"`
+	Actor
+}
+
+// Degraded is a ServiceDegraded event. Its domain is empty when all are affected.
+func Degraded(domain string, reason Degradation) Event {
+	return Event{Kind: ServiceDegraded, Domain: domain, Reason: string(reason)}
+}
+
+// Actor is filled only under `audit.actors`.
+type Actor struct {
+	UserID   string `json:"actor_user_id,omitempty"`
+	OrgID    string `json:"actor_org_id,omitempty"`
+	ClientID string `json:"actor_client_id,omitempty"`
+}
+
+// Line is an event as written. It stands for 1 + Suppressed events.
+type Line struct {
+	Time time.Time `json:"time"`
+	Event
+	Suppressed int64 `json:"suppressed_since_last"`
+}
+
+func (l Line) writeTo(encoder *json.Encoder) error {
+	if l.Kind != RateLimited {
+		return encoder.Encode(l)
+	}
+	// On this kind, false and 0 say something.
+	return encoder.Encode(struct {
+		Line
+		Limit      int64 `json:"limit"`
+		FailedOpen bool  `json:"failed_open"`
+	}{l, l.Limit, l.FailedOpen})
+}

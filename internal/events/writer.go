@@ -1,0 +1,139 @@
+package events
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	flushEvery = 100 * time.Millisecond
+	// maxDistinct bounds memory and output. Past it, events lose their actor and tool, and keep their count.
+	maxDistinct   = 5000
+	maxActorBytes = 256
+	closeTimeout  = 2 * time.Second
+)
+
+// quietAfter is how long the repeats of a written event are only counted.
+func quietAfter(kind Kind) time.Duration {
+	if kind == ServiceDegraded {
+		return time.Minute
+	}
+	return time.Second
+}
+
+// Writer damps and writes events. Emit never waits for the output: while that is stuck, counts pile up.
+type Writer struct {
+	output      io.Writer
+	writeErrors rate.Sometimes
+	stop, done  chan struct{}
+
+	mu      sync.Mutex
+	tallies map[Event]*tally
+}
+
+type tally struct {
+	unwritten int64
+	// first is when the oldest unwritten repeat happened.
+	first      time.Time
+	quietUntil time.Time
+}
+
+// NewWriter writes to output until Close.
+func NewWriter(output io.Writer) *Writer {
+	w := &Writer{
+		output: output, writeErrors: rate.Sometimes{Interval: time.Minute},
+		stop: make(chan struct{}), done: make(chan struct{}), tallies: map[Event]*tally{},
+	}
+	go w.run()
+	return w
+}
+
+// Emit records that the event happened so many times.
+func (w *Writer) Emit(event Event, times int64) {
+	for _, id := range [...]*string{&event.UserID, &event.OrgID, &event.ClientID} {
+		*id = (*id)[:min(len(*id), maxActorBytes)]
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.tallies[event]
+	if t == nil && len(w.tallies) >= maxDistinct {
+		event.Actor, event.ToolName = Actor{}, ""
+		t = w.tallies[event]
+	}
+	if t == nil {
+		// The ids are slices of a whole call, which must not be kept for their sake.
+		event.Actor = Actor{strings.Clone(event.UserID), strings.Clone(event.OrgID), strings.Clone(event.ClientID)}
+		t = &tally{}
+		w.tallies[event] = t
+	}
+	if t.unwritten == 0 {
+		t.first = time.Now()
+	}
+	t.unwritten += times
+}
+
+// Close writes what is still only counted, unless the output is stuck.
+func (w *Writer) Close() {
+	close(w.stop)
+	select {
+	case <-w.done:
+	case <-time.After(closeTimeout):
+	}
+}
+
+func (w *Writer) run() {
+	defer close(w.done)
+	ticker := time.NewTicker(flushEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			w.write(w.due(time.Now(), false))
+		case <-w.stop:
+			w.write(w.due(time.Now(), true))
+			return
+		}
+	}
+}
+
+func (w *Writer) due(now time.Time, closing bool) (lines []Line) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for event, t := range w.tallies {
+		switch {
+		case !closing && now.Before(t.quietUntil):
+		case t.unwritten == 0:
+			delete(w.tallies, event)
+		case !closing && t.quietUntil.IsZero():
+			lines = append(lines, Line{t.first.UTC(), event, 0})
+			t.unwritten, t.quietUntil = t.unwritten-1, now.Add(quietAfter(event.Kind))
+		default:
+			lines = append(lines, Line{t.first.UTC(), event, t.unwritten - 1})
+			t.unwritten, t.quietUntil = 0, now.Add(quietAfter(event.Kind))
+		}
+	}
+	return lines
+}
+
+func (w *Writer) write(lines []Line) {
+	if len(lines) == 0 {
+		return
+	}
+	slices.SortFunc(lines, func(a, b Line) int { return a.Time.Compare(b.Time) })
+	buffer := bufio.NewWriter(w.output)
+	encoder := json.NewEncoder(buffer)
+	for _, line := range lines {
+		_ = line.writeTo(encoder) // Flush has the error.
+	}
+	if err := buffer.Flush(); err != nil {
+		w.writeErrors.Do(func() { slog.Error("events are being lost", "error", err) })
+	}
+}

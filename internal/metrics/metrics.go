@@ -1,0 +1,216 @@
+// Package metrics counts for Prometheus. Every label comes from the policy, so no request can add a series.
+package metrics
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/store"
+)
+
+// nearLimit is the share of a limit from which a passing request counts as near it.
+const nearLimit = 0.8
+
+// Metrics implements limiter.Observer.
+type Metrics struct {
+	registry *prometheus.Registry
+
+	decisions, clientDecisions, refusals, shadowRefusals, nearLimit *prometheus.CounterVec
+	unmatched, staleChain, authFailures, undecided, reloads         *prometheus.CounterVec
+	unknownDomain, storeErrors                                      prometheus.Counter
+	storeUp, reloadOK                                               prometheus.Gauge
+	duration, roundTrip, batchSize                                  prometheus.Histogram
+	refusedCallers                                                  *distinctCounter
+}
+
+// New returns metrics with a registry of their own.
+func New(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("envoy_rls_", registry))
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string) prometheus.Gauge {
+		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	histogram := func(name, help string, buckets []float64) prometheus.Histogram {
+		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	seconds := []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5}
+	m := &Metrics{
+		registry:        registry,
+		decisions:       counters("decisions_total", "Requests by result.", "domain", "class", "result"),
+		clientDecisions: counters("client_decisions_total", "Requests of the clients that callers names.", "domain", "client_id", "result"),
+		refusals:        counters("refusals_total", "Refusals by the limit that refused.", "domain", "class", "limit", "reason"),
+		shadowRefusals:  counters("shadow_refusals_total", "Requests that a shadow limit would refuse.", "domain", "class", "limit"),
+		nearLimit:       counters("near_limit_total", "Passes that left 80% or more of a limit used.", "domain", "class", "limit"),
+		unmatched:       counters("unmatched_requests_total", "Requests that passed because no class or rule matches.", "domain"),
+		staleChain:      counters("envoy_config_stale_total", "Requests from filters generated for another policy.", "domain"),
+		authFailures:    counters("auth_failures_total", "Requests with a credential that failed.", "domain"),
+		undecided:       counters("store_undecided_total", "Decisions that the shared store did not make.", "cause"),
+		reloads:         counters("policy_reloads_total", "Changes of the policy's files.", "result"),
+		unknownDomain:   counters("unknown_domain_requests_total", "Requests that passed because no policy has their domain.").WithLabelValues(),
+		storeErrors:     counters("store_errors_total", "Round trips to the store that failed.").WithLabelValues(),
+		storeUp:         gauge("store_up", "1 while every part of the store answers."),
+		reloadOK:        gauge("policy_last_reload_successful", "0 while the files differ from the policy in force."),
+		duration:        histogram("decision_duration_seconds", "Time from a decoded call to its answer.", seconds),
+		roundTrip:       histogram("store_round_trip_seconds", "Time of one call to the store.", seconds),
+		batchSize:       histogram("store_batch_size", "Decisions in one call to the store.", prometheus.ExponentialBuckets(1, 2, 10)),
+		refusedCallers:  newDistinctCounter(),
+	}
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "refused_callers", Help: "Estimate of the distinct callers refused in the last minute or two."},
+		func() float64 { return m.refusedCallers.estimate(time.Now()) })
+	factory.NewGauge(prometheus.GaugeOpts{Name: "build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
+	for _, cause := range []string{causeOverload, causeOutage} {
+		m.undecided.WithLabelValues(cause)
+	}
+	m.reloads.WithLabelValues(reloadApplied)
+	m.reloads.WithLabelValues(reloadRejected)
+	m.reloadOK.Set(1)
+	return m
+}
+
+const (
+	causeOverload, causeOutage    = "overload", "outage"
+	reloadApplied, reloadRejected = "applied", "rejected"
+)
+
+// Handler serves /metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// Declare makes the series of a policy, so that rates are right from its first request.
+func (m *Metrics) Declare(set *descriptors.Set) {
+	for _, policy := range set.Policies {
+		for _, counters := range []*prometheus.CounterVec{m.unmatched, m.staleChain, m.authFailures} {
+			counters.WithLabelValues(policy.Domain)
+		}
+		for _, result := range limiter.Results {
+			for _, class := range policy.Classes {
+				m.decisions.WithLabelValues(policy.Domain, class.Name, string(result))
+			}
+			for _, client := range policy.NamedClients {
+				m.clientDecisions.WithLabelValues(policy.Domain, client, string(result))
+			}
+		}
+		for _, class := range policy.Classes {
+			for _, limit := range class.Limits {
+				m.nearLimit.WithLabelValues(policy.Domain, class.Name, limit.Name)
+				if limit.Shadow {
+					m.shadowRefusals.WithLabelValues(policy.Domain, class.Name, limit.Name)
+				} else {
+					m.refusals.WithLabelValues(policy.Domain, class.Name, limit.Name, string(limiter.OverLimit))
+				}
+			}
+		}
+	}
+}
+
+// Decided implements limiter.Observer.
+func (m *Metrics) Decided(d *limiter.Decision) {
+	var domain string
+	if d.Policy != nil {
+		domain = d.Policy.Domain
+	}
+	m.countFaults(d, domain)
+	m.countBuckets(d, domain)
+	switch {
+	case !d.Final():
+	case d.Reason == limiter.UnknownDomain:
+		m.unknownDomain.Inc()
+	case d.Reason == limiter.Unmatched:
+		m.unmatched.WithLabelValues(domain).Inc()
+	default:
+		m.decisions.WithLabelValues(domain, d.ClassName(), string(d.Result())).Inc()
+		if client := d.Plan.Caller.NamedClient; client != "" {
+			m.clientDecisions.WithLabelValues(domain, client, string(d.Result())).Inc()
+		}
+	}
+}
+
+func (m *Metrics) countFaults(d *limiter.Decision, domain string) {
+	if d.StaleChain {
+		m.staleChain.WithLabelValues(domain).Inc()
+	}
+	if d.AuthFailed {
+		m.authFailures.WithLabelValues(domain).Inc()
+	}
+	if errors.Is(d.StoreError, store.ErrOverloaded) {
+		m.undecided.WithLabelValues(causeOverload).Inc()
+	} else if d.StoreError != nil {
+		m.undecided.WithLabelValues(causeOutage).Inc()
+	}
+}
+
+func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
+	if !d.Reason.Passes() {
+		var limit string
+		if d.Refusing != limiter.None {
+			limit = d.Plan.Uses[d.Refusing].Limit.Name
+			m.refusedCallers.add(time.Now(), d.Plan.Buckets[d.Refusing].Owner)
+		}
+		m.refusals.WithLabelValues(domain, d.ClassName(), limit, string(d.Reason)).Inc()
+		return
+	}
+	if d.Stage != descriptors.StageLimit && d.Stage != descriptors.StageBody {
+		return
+	}
+	for i, state := range d.States {
+		use := d.Plan.Uses[i]
+		if !state.Fits && use.Limit.Shadow {
+			m.shadowRefusals.WithLabelValues(domain, use.Class.Name, use.Limit.Name).Inc()
+		} else if float64(state.Used) >= nearLimit*float64(d.Plan.Buckets[i].Capacity()) {
+			m.nearLimit.WithLabelValues(domain, use.Class.Name, use.Limit.Name).Inc()
+		}
+	}
+}
+
+// Answered records how long a call took.
+func (m *Metrics) Answered(took time.Duration) { m.duration.Observe(took.Seconds()) }
+
+// RoundTrip records a call to the store.
+func (m *Metrics) RoundTrip(operations int, took time.Duration, err error) {
+	m.batchSize.Observe(float64(operations))
+	m.roundTrip.Observe(took.Seconds())
+	if err != nil {
+		m.storeErrors.Inc()
+	}
+}
+
+// StoreHealth records whether the store answers.
+func (m *Metrics) StoreHealth(err error) { m.storeUp.Set(oneUnless(err)) }
+
+// Reloaded records a change of the policy's files, with why it was rejected if it was.
+func (m *Metrics) Reloaded(err error) {
+	result := reloadApplied
+	if err != nil {
+		result = reloadRejected
+	}
+	m.reloads.WithLabelValues(result).Inc()
+	m.reloadOK.Set(oneUnless(err))
+}
+
+func oneUnless(err error) float64 {
+	if err != nil {
+		return 0
+	}
+	return 1
+}
+
+// Decisions is the count so far of one class's requests with one result.
+func (m *Metrics) Decisions(domain, class string, result limiter.Result) int64 {
+	var metric dto.Metric
+	_ = m.decisions.WithLabelValues(domain, class, string(result)).Write(&metric) // A counter always writes.
+	return int64(metric.GetCounter().GetValue())
+}

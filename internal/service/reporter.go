@@ -1,0 +1,108 @@
+package service
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/admin"
+	"envoy-rls/internal/events"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/internal/metrics"
+)
+
+// reporter tells the operator of each change in the replica's state: in the log, events, metrics and status page.
+type reporter struct {
+	metrics *metrics.Metrics
+	events  *events.Writer
+	status  admin.Status
+
+	unknownDomain, staleChain rate.Sometimes
+}
+
+func newReporter(options Options) *reporter {
+	r := &reporter{
+		metrics: metrics.New(options.Version), events: events.NewWriter(options.Events),
+		unknownDomain: rate.Sometimes{Interval: time.Minute}, staleChain: rate.Sometimes{Interval: time.Minute},
+	}
+	r.status.Update(func(s *admin.State) { s.Version, s.Store = options.Version, options.StoreName })
+	return r
+}
+
+func (r *reporter) started(options Options) {
+	r.loaded(options.Policies)
+	if !options.SharedStore {
+		r.metrics.StoreHealth(nil)
+	}
+	switch options.Degraded {
+	case events.RedisNotConfigured:
+		slog.Warn("no store is set, so counts are this process's alone and end with it; set --redis-url, or --store memory")
+	case events.StoreDisabled:
+		slog.Warn("the store is disabled, so nothing is counted")
+	}
+	if options.Degraded != "" {
+		r.events.Emit(events.Degraded("", options.Degraded), 1)
+	}
+	slog.Info("serving", "grpc", options.GRPC.Addr(), "http", options.HTTP.Addr(), "store", options.StoreName, "version", options.Version)
+}
+
+func (r *reporter) loaded(set *descriptors.Set) {
+	r.metrics.Declare(set)
+	r.status.Update(func(s *admin.State) { s.Policies, s.LoadedAt, s.PolicyError = set, time.Now(), nil })
+	for _, warning := range set.Warnings {
+		slog.Warn(warning.String())
+	}
+	for _, policy := range set.Policies {
+		slog.Info("policy loaded", "domain", policy.Domain)
+	}
+}
+
+func (r *reporter) reloaded(set *descriptors.Set, err error) {
+	r.metrics.Reloaded(err)
+	if err != nil {
+		r.status.Update(func(s *admin.State) { s.PolicyError = err })
+		r.events.Emit(events.Degraded("", events.PolicyRejected), 1)
+		for mistake := range strings.SplitSeq(err.Error(), "\n") {
+			slog.Error("the change is rejected, and the running policy stays", "error", mistake)
+		}
+		return
+	}
+	r.loaded(set)
+	for _, policy := range set.Policies {
+		r.events.Emit(events.Event{Kind: events.PolicyReloaded, Domain: policy.Domain}, 1)
+	}
+}
+
+// RoundTrip implements store.Monitor.
+func (r *reporter) RoundTrip(operations int, took time.Duration, err error) {
+	r.metrics.RoundTrip(operations, took, err)
+}
+
+// Health implements store.Monitor.
+func (r *reporter) Health(err error) {
+	r.metrics.StoreHealth(err)
+	r.status.Update(func(s *admin.State) { s.StoreError = err })
+	if err == nil {
+		slog.Info("the store answers")
+		return
+	}
+	slog.Error("the store does not answer, so on_store_failure applies", "error", err)
+	r.events.Emit(events.Degraded("", events.StoreUnavailable), 1)
+}
+
+// Decided implements limiter.Observer, for the two mistakes of set-up that only a call can show.
+func (r *reporter) Decided(d *limiter.Decision) {
+	if d.Reason == limiter.UnknownDomain {
+		r.unknownDomain.Do(func() {
+			slog.Warn("requests for an unknown domain pass unlimited", "domain", d.Domain[:min(len(d.Domain), 100)])
+		})
+	}
+	if d.StaleChain {
+		r.staleChain.Do(func() {
+			slog.Warn("Envoy's filters come from another version of the policy: run generate again", "domain", d.Domain)
+		})
+	}
+}

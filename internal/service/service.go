@@ -1,0 +1,114 @@
+// Package service runs one replica: it joins the limiter to its servers, its policy's files and its reporting.
+package service
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/admin"
+	"envoy-rls/internal/counters"
+	"envoy-rls/internal/events"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/internal/reload"
+	"envoy-rls/rls"
+	"envoy-rls/store"
+)
+
+// stopGrace is how long open calls get to finish, after the drain.
+const stopGrace = 5 * time.Second
+
+// Options is what a replica is made of.
+type Options struct {
+	Version string
+	// Policies is the first load of Watcher.
+	Policies *descriptors.Set
+	Watcher  *reload.Watcher
+
+	OpenStore   func(store.Monitor) (store.Store, error)
+	StoreName   string
+	SharedStore bool
+	// Degraded, if set, is reported at the start.
+	Degraded events.Degradation
+
+	GRPC, HTTP net.Listener
+	RLS        rls.Options
+	ServeJSON  bool
+	Events     io.Writer
+
+	Reloads, Stops <-chan os.Signal
+	// Drain is the time between SIGTERM and stopping, in which gateways learn to call other replicas.
+	Drain time.Duration
+}
+
+// Run serves until a signal on Stops, or until a listener fails.
+func Run(ctx context.Context, options Options) error {
+	report := newReporter(options)
+	defer report.events.Close()
+	counts, err := options.OpenStore(report)
+	if err != nil {
+		return err
+	}
+	defer counts.Close()
+	report.started(options)
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	observers := []limiter.Observer{report.metrics, report.events, report}
+	if options.SharedStore {
+		recorder := new(counters.Recorder)
+		observers = append(observers, recorder)
+		background.Go(func() { recorder.Run(ctx, counts) })
+	}
+	l := limiter.New(options.Policies, limiter.Options{Store: counts, Observers: observers})
+	background.Go(func() {
+		options.Watcher.Run(ctx, options.Reloads, func(set *descriptors.Set, err error) {
+			if err == nil {
+				l.SetPolicies(set)
+			}
+			report.reloaded(set, err)
+		})
+	})
+	return serve(l, report, options)
+}
+
+func serve(l *limiter.Limiter, report *reporter, options Options) error {
+	options.RLS.Answered = report.metrics.Answered
+	grpcServer := rls.NewServer(l, options.RLS)
+	mux := admin.NewMux(&report.status, report.metrics)
+	if options.ServeJSON {
+		mux.HandleFunc("POST /json", grpcServer.ServeJSON)
+	}
+	httpServer := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	defer httpServer.Close()
+	defer grpcServer.Stop(stopGrace)
+
+	failed := make(chan error, 2)
+	go func() { failed <- grpcServer.Serve(options.GRPC) }()
+	go func() { failed <- httpServer.Serve(options.HTTP) }()
+	select {
+	case err := <-failed:
+		return err
+	case signal := <-options.Stops:
+		report.status.Update(func(s *admin.State) { s.Draining = true })
+		grpcServer.Drain()
+		if signal == syscall.SIGTERM {
+			slog.Info("draining", "for", options.Drain)
+			select {
+			case <-time.After(options.Drain):
+			case <-options.Stops:
+			}
+		}
+		return nil
+	}
+}
