@@ -51,6 +51,7 @@ const (
 const UnknownAddress = "unknown"
 
 func (p *Policy) callerOf(entries Entries) Caller {
+	entries = p.withPlainClaims(entries)
 	c := Caller{Entries: entries, Issuer: entries.Get(EntryIssuer), Tier: StandardTier, TierSource: TierByDefault}
 	c.Verified = p.HasClaims(entries)
 	if issuers := p.Chain.Identity.Issuers; c.Issuer == "" && len(issuers) == 1 {
@@ -66,6 +67,20 @@ func (p *Policy) callerOf(entries Entries) Caller {
 	}
 	p.callers.apply(&c)
 	return c
+}
+
+// withPlainClaims changes only a copy.
+func (p *Policy) withPlainClaims(entries Entries) Entries {
+	copied := false
+	for i, e := range entries {
+		if value := jwtclaims.Plain(e.Value); value != e.Value && p.IsClaim(e.Key) {
+			if !copied {
+				entries, copied = slices.Clone(entries), true
+			}
+			entries[i].Value = value
+		}
+	}
+	return entries
 }
 
 // HasClaims reports whether the entries are those of a verified identity.

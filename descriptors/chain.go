@@ -17,9 +17,14 @@ const (
 	EntryStage = "stage"
 	// EntryAuthError is present, on the limit filter's call, when Envoy has found a JWT wanting.
 	EntryAuthError = "auth_error"
+	// EntryHasAuthorization is "true" when the request has that header.
+	EntryHasAuthorization = "has_authorization"
 	// EntryStatus is the response's status, on a StageCharge call.
 	EntryStatus = "status"
 )
+
+// TokenParameter is the query parameter that may hold a JWT, by RFC 6750.
+const TokenParameter = "access_token"
 
 // Stage is the step of the filter chain that asks.
 type Stage string

@@ -20,7 +20,7 @@ var (
 	}
 	reservedEntries = []string{
 		EntryIssuer, EntryRouteClass, EntryHost, EntryMethod, EntryPath, EntryRemoteAddress, EntryForwardedIP, EntryAuthorization,
-		EntryChain, EntryStage, EntryStatus, EntryAuthError, KeyLease, KeyGuarded, KeyCharge,
+		EntryChain, EntryStage, EntryStatus, EntryAuthError, EntryHasAuthorization, KeyLease, KeyGuarded, KeyCharge,
 		PerIP, PerAll, PerSoftware, PerRedirectHost, "or", "and",
 	}
 	validEntry  = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)

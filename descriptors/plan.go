@@ -33,6 +33,9 @@ type Plan struct {
 	ChargesLater bool
 	// IdentityMissing is true for a verified caller who lacks the entry of every limit.
 	IdentityMissing bool
+	// TwoTokens is true for a verified request with a second credential. The application might honour
+	// that one, and so serve one caller at another's expense.
+	TwoTokens bool
 	// Unlimited lists the descriptors that matched an unlimited rule.
 	Unlimited []int
 }
@@ -133,7 +136,8 @@ func (p *planner) run() {
 	p.plan.Caller = p.policy.callerOf(entries)
 	p.classify(entries)
 	p.plan.Class = p.plan.Deciding(p.plan.Matched)
-	if p.plan.Class == nil || p.plan.Caller.Standing != Ordinary && !p.request.Stage.byOperator() {
+	p.plan.TwoTokens = p.plan.Class != nil && p.plan.Caller.Verified && hasTwoTokens(entries)
+	if p.plan.Class == nil || p.plan.TwoTokens || p.plan.Caller.Standing != Ordinary && !p.request.Stage.byOperator() {
 		return
 	}
 	p.planClass(p.plan.Class)
@@ -141,6 +145,24 @@ func (p *planner) run() {
 		p.planClass(also)
 	}
 	p.plan.IdentityMissing = p.request.Stage == StageLimit && p.plan.Caller.Verified && !p.identified && len(p.plan.Class.Limits) > 0
+}
+
+func hasTwoTokens(entries Entries) bool {
+	_, query, _ := strings.Cut(entries.Get(EntryPath), "?")
+	header := entries.Get(EntryHasAuthorization)
+	if query == "" || header == "" {
+		return false
+	}
+	seen := header == "true"
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, _, _ := strings.Cut(parameter, "="); len(name) >= len(TokenParameter) && unescape(name) == TokenParameter {
+			if seen {
+				return true
+			}
+			seen = true
+		}
+	}
+	return false
 }
 
 // Deciding is the class that decides for this caller on the routes of matched.

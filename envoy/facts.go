@@ -7,8 +7,10 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/jwtclaims"
 )
 
 const directPeerFormat = "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
@@ -48,7 +50,7 @@ func (o Options) claimFacts() *setstatev3.Config {
 	for _, place := range slices.Backward(places) {
 		for _, claim := range o.Chain.Identity.Claims {
 			for _, path := range slices.Backward(claim.Paths) {
-				config.OnRequestHeaders = append(config.OnRequestHeaders, setFact(claim.Entry, metadataFormat(slices.Concat(place, path))))
+				config.OnRequestHeaders = append(config.OnRequestHeaders, setClaim(claim.Entry, slices.Concat(place, path))...)
 			}
 		}
 	}
@@ -56,9 +58,21 @@ func (o Options) claimFacts() *setstatev3.Config {
 }
 
 func metadataFormat(path []string) string {
+	return "%DYNAMIC_METADATA(" + strings.Join(path, ":") + ")%"
+}
+
+func setClaim(entry string, path []string) []*filterstatev3.FilterStateValue {
 	if !strings.Contains(strings.Join(path, ""), ":") {
-		return "%DYNAMIC_METADATA(" + strings.Join(path, ":") + ")%"
+		return []*filterstatev3.FilterStateValue{setFact(entry, metadataFormat(path))}
 	}
-	// That command has no way to spell a colon, which a claim named by a URL has.
-	return "%TYPED_CEL(metadata.filter_metadata['" + strings.Join(path, "']['") + "'])%"
+	// That command cannot spell a colon, which a claim named by a URL has. CEL can, and keeps lists and numbers
+	// whole only inside JSON. The JSON is never empty, so it is copied only when the claim is there.
+	const scratch = "scratch"
+	claim := "metadata.filter_metadata['" + strings.Join(path, "']['") + "']"
+	wrapped := setFact(scratch, "")
+	wrapped.GetFormatString().Format = &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: &structpb.Struct{
+		Fields: map[string]*structpb.Value{jwtclaims.WrapperKey: structpb.NewStringValue("%TYPED_CEL(" + claim + ")%")},
+	}}
+	wrapped.GetFormatString().OmitEmptyValues = false
+	return []*filterstatev3.FilterStateValue{wrapped, setFact(entry, "%CEL("+claim+" in [null, ''] ? '' : filter_state['"+factKey(scratch)+"'])%")}
 }

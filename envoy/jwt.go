@@ -10,13 +10,14 @@ import (
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"envoy-rls/descriptors"
 )
 
 const (
 	// payloadKey is also where Istio's RequestAuthentication puts claims.
 	payloadKey = "payload"
 	failureKey = "failure"
-	tokenParam = "access_token"
 	// jwtShape is two base64url parts, of which the first starts as a JSON object does, and a dot.
 	jwtShape = `.*\be[wy][\w-]+\.[\w-]+\..*`
 )
@@ -30,7 +31,7 @@ func (o Options) providers() (providers map[string]*jwtv3.JwtProvider, choices [
 			Issuer: issuer.Name, Audiences: issuer.Audiences, Forward: true, JwtCacheConfig: &jwtv3.JwtCacheConfig{JwtCacheSize: 10000},
 			// The token is what follows a space, since servers take a scheme in any letter case.
 			FromHeaders: []*jwtv3.JwtHeader{{Name: "authorization", ValuePrefix: " "}},
-			FromParams:  []string{tokenParam},
+			FromParams:  []string{descriptors.TokenParameter},
 		}
 		if issuer.KeysFile != "" {
 			provider.JwksSourceSpecifier = &jwtv3.JwtProvider_LocalJwks{LocalJwks: file(issuer.KeysFile)}
@@ -64,7 +65,7 @@ func (o Options) enforce() *jwtv3.JwtAuthentication {
 	shape := &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: jwtShape}}}
 	inHeader := []*routev3.HeaderMatcher{{Name: "authorization", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: shape}}}
 	inQuery := []*routev3.QueryParameterMatcher{
-		{Name: tokenParam, QueryParameterMatchSpecifier: &routev3.QueryParameterMatcher_StringMatch{StringMatch: shape}},
+		{Name: descriptors.TokenParameter, QueryParameterMatchSpecifier: &routev3.QueryParameterMatcher_StringMatch{StringMatch: shape}},
 	}
 	return &jwtv3.JwtAuthentication{Providers: providers, Rules: []*jwtv3.RequirementRule{rule(inHeader, nil, choices), rule(nil, inQuery, choices)}}
 }

@@ -19,6 +19,8 @@ import (
 // callTimeout is far above Envoy's 20 ms. A call that times out lets its request through, and in a flood many would.
 const callTimeout = 5 * time.Second
 
+const hasAuthorization = "'authorization' in request.headers"
+
 type action = routev3.RateLimit_Action
 
 // Whether an action without a value leaves out its entry, or drops its whole descriptor.
@@ -43,7 +45,8 @@ func (o Options) limit() *ratelimitv3.RateLimit {
 		actions = append(actions, header(source.Entry, source.Header))
 	}
 	if len(identity.Issuers) > 0 {
-		actions = append(actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"))
+		actions = append(actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
+			expression(descriptors.EntryHasAuthorization, optional, hasAuthorization))
 	}
 	config := o.rateLimit("limit", &routev3.RateLimit{Actions: actions})
 	config.RateLimitedAsResourceExhausted = true
@@ -55,7 +58,7 @@ func (o Options) limit() *ratelimitv3.RateLimit {
 
 // guard always fails open, since limit follows.
 func (o Options) guard() *ratelimitv3.RateLimit {
-	hasCredential := "'authorization' in request.headers || request.query.contains('access_token=')"
+	hasCredential := hasAuthorization + " || request.query.contains('" + descriptors.TokenParameter + "=')"
 	actions := append([]*action{stageIf(descriptors.StageGuard, hasCredential)}, o.requestActions()...)
 	config := o.rateLimit("guard", &routev3.RateLimit{Actions: actions})
 	config.RateLimitedAsResourceExhausted = true

@@ -3,6 +3,7 @@ package jwtclaims
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 )
 
@@ -58,6 +59,22 @@ func lookup(value json.RawMessage, path Path) string {
 	return string(value)
 }
 
+// WrapperKey is the one key of the JSON object in which Envoy sends a claim that it has no other way to keep whole.
+const WrapperKey = "envoy-rls"
+
+// Plain undoes what Envoy does to a claim's value: that wrapper, and an exponent for a round number, as in 1e+06.
+func Plain(value string) string {
+	if strings.HasPrefix(value, `{"`+WrapperKey+`":`) {
+		value = lookup(json.RawMessage(value), Path{WrapperKey})
+	}
+	if n := len(value); n > 4 && value[n-4:n-2] == "e+" {
+		if number, err := strconv.ParseFloat(value, 64); err == nil {
+			return strconv.FormatFloat(number, 'f', -1, 64)
+		}
+	}
+	return value
+}
+
 // Values splits the value of an entry that may hold a JSON list.
 func Values(value string) []string {
 	var items []json.RawMessage
@@ -66,7 +83,7 @@ func Values(value string) []string {
 	}
 	values := make([]string, len(items))
 	for i, item := range items {
-		values[i] = lookup(item, nil)
+		values[i] = Plain(lookup(item, nil))
 	}
 	return values
 }

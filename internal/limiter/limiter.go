@@ -174,6 +174,8 @@ func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
 	switch d.Plan = policy.Plan(r); {
 	case d.Plan.Caller.Standing == descriptors.Suspended:
 		d.Reason = Suspended
+	case d.Plan.TwoTokens:
+		d.Reason = TwoTokens
 	case d.Plan.Class == nil:
 		d.Reason = Unmatched
 	case d.Plan.Caller.Standing == descriptors.Exempt:

@@ -1,0 +1,241 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"envoy-rls/internal/events"
+	"envoy-rls/internal/sample"
+	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/tlsfiles"
+)
+
+// insertBefore puts an item, in flow style, before the named item of a generated list.
+func insertBefore(config, name, item string) string {
+	return regexp.MustCompile(`(?m)^( *)- name: `+regexp.QuoteMeta(name)+`$`).
+		ReplaceAllString(config, "${1}- "+strings.Join(strings.Fields(item), " ")+"\n${0}")
+}
+
+func TestClaimsOfEveryShape(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		second := sample.NewIssuer("second")
+		keys := testbed.WriteFile(t, filepath.Join(t.TempDir(), "keys.json"), second.Keys())
+		s := start(t, setup{envoy: envoy, policy: `
+domain: test
+identity:
+  jwt:
+    - { issuer: '` + issuerName + `', audiences: [api], jwks: '` + keysURL + `' }
+    - { issuer: second, audiences: [other, api], jwks: '` + keys + `' }
+  claims: { team: org.team.id or team, trust_tier: 'https://example.com/plans or plan' }
+tiers: { gold: 10, silver: 2 }
+classes:
+  api: { routes: [/*], anonymous: unlimited, tiered: true, limits: [{ per: team or client_id, limit: 10, window: 1m }] }
+`})
+		with := func(claims jwt.MapClaims) request { return request{token: issuer.Token(claims)} }
+		team := func(id any) jwt.MapClaims {
+			return jwt.MapClaims{"org": map[string]any{"team": map[string]any{"id": id}}}
+		}
+		s.expect(with(team(9007199254740991)), 200, "9")
+		s.expect(with(team("9007199254740991")), 200, "8")
+		s.expect(with(team(9007199254740990)), 200, "9")
+		s.expect(with(team(100000000000)), 200, "9")
+		s.expect(with(jwt.MapClaims{"team": "100000000000"}), 200, "8")
+		s.expect(request{token: second.Token(team(100000000000))}, 200, "9")
+
+		s.expect(with(jwt.MapClaims{"azp": "app"}), 200, "9")
+		s.expect(with(jwt.MapClaims{"client_id": "app", "azp": "other"}), 200, "8")
+		s.expect(with(jwt.MapClaims{"team": "a", "plan": []string{"unheard", "gold", "silver"}}), 200, "99")
+		s.expect(with(jwt.MapClaims{"team": "b", "https://example.com/plans": []string{"silver"}, "plan": "gold"}), 200, "19")
+		s.expect(with(jwt.MapClaims{"team": "c", "https://example.com/plans": "silver"}), 200, "19")
+		s.expect(with(jwt.MapClaims{"team": "e", "https://example.com/plans": nil, "plan": "gold"}), 200, "99")
+		s.expect(with(jwt.MapClaims{"team": "d", "plan": "unheard"}), 200, "9")
+
+		s.expect(with(jwt.MapClaims{"sub": "nobody"}), 200, "")
+		awaitEvents(t, s.output, 1, func(e events.Line) bool { return e.Kind == events.IdentityMissing })
+	})
+}
+
+func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		s := start(t, setup{envoy: envoy, policy: strings.Replace(perUser, "identity:\n", "identity:\n  reject_invalid: false\n", 1)})
+		token, left := tokenOf("alice"), 60
+		for _, r := range spellingsOf(token) {
+			left--
+			s.expect(r, 200, fmt.Sprint(left))
+		}
+		s.expect(request{token: forger.Token(jwt.MapClaims{"sub": "alice"})}, 200, "4")
+	})
+}
+
+func spellingsOf(token string) []request {
+	authorization := func(values ...string) request { return request{headers: http.Header{"Authorization": values}} }
+	return []request{
+		authorization("bearer " + token), authorization("BeArEr " + token), authorization("DPoP " + token),
+		authorization("Bearer   " + token),
+		{line: "GET /items?access_token=" + token}, {line: "GET /items?a=b&access%5Ftoken=%65" + token[1:]},
+	}
+}
+
+// Which of two tokens an application honours is unknown, so neither may be charged in place of the other.
+func TestTwoTokensAreRejected(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		s := start(t, setup{envoy: envoy, policy: perUser})
+		alice, bob := tokenOf("alice"), tokenOf("bob")
+		for from, r := range []request{
+			{line: "GET /items?access_token=" + bob, token: alice},
+			{line: "GET /items?access%5Ftoken=" + bob, token: alice},
+			{line: "GET /items?access_token=" + bob, token: "opaque"},
+			{line: "GET /items?access_token=" + bob + "&access_token=" + alice},
+			{headers: http.Header{"Authorization": {"Bearer " + alice, "Bearer " + bob}}},
+		} {
+			r.from = byte(from + 1)
+			if got := s.send(r); got.status != 401 && !strings.Contains(got.body, "several_credentials") {
+				t.Errorf("spelling %d gave %d", from, got.status)
+			}
+		}
+	})
+}
+
+func TestTheGuard(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "public-api"), generate: []string{"--cors-origin", "https://app.example.com"}})
+		valid, origin := request{token: tokenOf("alice")}, http.Header{"Origin": {"https://app.example.com"}}
+		testbed.Equal(t, "valid calls", s.inTurn(200, valid), "200×200")
+		for _, from := range []string{"https://app.example.com", "https://other.example.com"} {
+			preflight := http.Header{"Origin": {from}, "Access-Control-Request-Method": {"GET"}}
+			testbed.Equal(t, "preflights", s.inTurn(20, request{line: "OPTIONS /items", headers: preflight}), "20×200")
+		}
+		forged := request{token: forger.Token(jwt.MapClaims{"sub": "alice"})}
+		testbed.Equal(t, "forged tokens", s.inTurn(130, forged), "120×401 10×429")
+
+		verified := s.stat(`jwt_authn\.(allowed|denied)`)
+		valid.headers = origin
+		refusal := s.expect(valid, 429, "0")
+		testbed.Equal(t, "verifications behind a full guard", s.stat(`jwt_authn\.(allowed|denied)`), verified)
+		testbed.Equal(t, "allowed origin", refusal.header("Access-Control-Allow-Origin"), "https://app.example.com")
+		testbed.Contains(t, refusal.header("Access-Control-Expose-Headers"), "Retry-After", "RateLimit-Remaining")
+		s.expect(request{line: "GET /items?access_token=" + valid.token}, 429, "0")
+		s.expect(request{token: valid.token, from: 2}, 200, "399")
+	})
+}
+
+// personalTokens is an operator's own authorization service.
+type personalTokens struct{}
+
+func (personalTokens) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.CheckResponse, error) {
+	credential := r.GetAttributes().GetRequest().GetHttp().GetHeaders()["authorization"]
+	switch name, personal := strings.CutPrefix(credential, "Bearer pat_"); {
+	case !personal:
+		return &authv3.CheckResponse{}, nil
+	case name == "wrong":
+		return &authv3.CheckResponse{
+			Status:       status.New(codes.Unauthenticated, "").Proto(),
+			HttpResponse: &authv3.CheckResponse_DeniedResponse{DeniedResponse: &authv3.DeniedHttpResponse{Status: &typev3.HttpStatus{Code: 401}}},
+		}, nil
+	default:
+		claims, err := structpb.NewStruct(map[string]any{"claims": map[string]any{"jti": name, "trust_tier": name}, "price": 1234567})
+		return &authv3.CheckResponse{DynamicMetadata: claims}, err
+	}
+}
+
+func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		server := grpc.NewServer()
+		authv3.RegisterAuthorizationServer(server, personalTokens{})
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
+		policy := strings.Replace(testbed.Policy(t, "public-api"), "identity:\n", "identity:\n  metadata: { namespace: envoy.filters.http.ext_authz, key: claims }\n", 1) + `
+  priced:
+    routes: [/priced]
+    limits: [{ per: ip, limit: 2000000, charge: { metadata: { namespace: envoy.filters.http.ext_authz, key: price } } }]
+`
+		s := start(t, setup{envoy: envoy, policy: policy, configure: func(_ *stack, config string) string {
+			config = insertBefore(config, "upstream", `{ name: auth, http2_protocol_options: {}, load_assignment: { cluster_name: auth, endpoints: [{ lb_endpoints: [
+				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+testbed.Port(listener.Addr().String())+` } } } }] }] } }`)
+			return insertBefore(config, "envoy-rls.facts", `{ name: auth, typed_config: {
+				"@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz,
+				grpc_service: { envoy_grpc: { cluster_name: auth }, timeout: 10s } } }`)
+		}})
+		s.expect(request{token: "pat_one"}, 200, "599")
+		s.expect(request{token: "pat_one"}, 200, "598")
+		s.expect(request{token: "pat_trusted_partner"}, 200, "59999")
+		s.expect(request{token: tokenOf("alice")}, 200, "599")
+		s.expect(request{line: "GET /items?status=401", token: "pat_one"}, 401, "597")
+
+		testbed.Equal(t, "wrong tokens", s.inTurn(100, request{token: "pat_wrong"}), "100×401")
+		s.awaitUsed("ip_1m", 100, "ip=127.0.0.1")
+		s.expect(request{}, 200, "19")
+		s.eventually(request{token: "pat_wrong"}, 429)
+
+		s.expect(request{line: "GET /priced", token: "pat_one", from: 2}, 200, "2000000")
+		s.awaitUsed("ip_1m", 1234567, "ip=127.0.0.2", "path=/priced")
+	})
+}
+
+func TestTrustedAddresses(t *testing.T) {
+	const classes = "classes: { api: { routes: [/*], limits: [{ per: ip, limit: 20, window: 1m }] } }\n"
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		s := start(t, setup{envoy: envoy, policy: "domain: test\nidentity: { ip: { header: CF-Connecting-IP } }\n" + classes})
+		from := func(values ...string) request { return request{headers: http.Header{"Cf-Connecting-Ip": values}} }
+		s.expect(from("203.0.113.1"), 200, "19")
+		s.expect(from("::ffff:203.0.113.1"), 200, "18")
+		s.expect(from("2001:db8::1"), 200, "19")
+		s.expect(from("2001:DB8::ffff:2"), 200, "18")
+		s.expect(from("2001:db8:0:1::1"), 200, "19")
+		for i, unknown := range []request{
+			{}, from("203.0.113.2, 203.0.113.3"), from("203.0.113.4", "203.0.113.5"), from("nonsense"), from("203.0.113.6\xff"),
+			{line: "GET /\xff", http2: true}, {headers: http.Header{"X-Forwarded-For": {"203.0.113.7"}}},
+		} {
+			s.expect(unknown, 200, fmt.Sprint(19-i))
+		}
+		s.neverFailedOpen()
+
+		s = start(t, setup{envoy: envoy, policy: "domain: test\nidentity: { ip: { trusted_hops: 1 } }\n" + classes})
+		via := func(list string) request { return request{headers: http.Header{"X-Forwarded-For": {list}}} }
+		s.expect(via("203.0.113.1"), 200, "19")
+		s.expect(via("198.51.100.9, 203.0.113.1"), 200, "18")
+		s.expect(via("2001:db8::1"), 200, "19")
+		s.expect(via("2001:db8::2"), 200, "18")
+		s.expect(request{}, 200, "19")
+		s.expect(via("nonsense"), 200, "18")
+	})
+}
+
+func TestKeysOverTLSAreVerified(t *testing.T) {
+	t.Parallel()
+	cert, key := testbed.WriteCertificate(t, t.TempDir())
+	stranger, _ := testbed.WriteCertificate(t, t.TempDir())
+	config, err := tlsfiles.Files{Cert: cert, Key: key}.Client()
+	if err != nil {
+		t.Fatal(err)
+	}
+	keys := httptest.NewUnstartedServer(issuer)
+	keys.TLS, keys.Config.ErrorLog = config, log.New(io.Discard, "", 0)
+	keys.StartTLS()
+	defer keys.Close()
+	for authority, want := range map[string]int{cert: 200, stranger: 401} {
+		s := start(t, setup{envoy: oldestEnvoy, policy: strings.Replace(perUser, keysURL, keys.URL+"/jwks", 1), generate: []string{"--ca-file", authority}})
+		testbed.Equal(t, "status", s.send(request{token: tokenOf("alice")}).status, want)
+	}
+}
