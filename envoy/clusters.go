@@ -39,7 +39,7 @@ func grpcService(cluster string) *corev3.GrpcService {
 func (o Options) clusters() []*clusterv3.Cluster {
 	limit := o.serviceCluster(serviceCluster)
 	// With no healthy replica, fail at once and do not wait for a frozen one.
-	limit.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
+	limit.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{}
 	clusters := []*clusterv3.Cluster{limit, o.serviceCluster(bodyCluster)}
 	for i, issuer := range o.Chain.Identity.Issuers {
 		if issuer.KeysURL == "" {
@@ -63,6 +63,9 @@ func (o Options) serviceCluster(name string) *clusterv3.Cluster {
 	cluster := newCluster(name, o.Service...)
 	cluster.ConnectTimeout = second
 	cluster.CircuitBreakers = openBreakers()
+	// Workers would otherwise hear of a replica's health a second late.
+	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
+	// A failed check leaves connections open, so that a replica that drains can finish its calls.
 	cluster.HealthChecks = []*corev3.HealthCheck{{
 		Timeout: second, Interval: second, NoTrafficInterval: second,
 		UnhealthyThreshold: wrapperspb.UInt32(2), HealthyThreshold: wrapperspb.UInt32(1),

@@ -1,0 +1,23 @@
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH VERSION=dev
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/ ./cmd/envoy-rls ./examples/sample
+
+# The application of the compose example.
+FROM scratch AS sample
+COPY --from=build /out/sample /sample
+USER 65532:65532
+ENTRYPOINT ["/sample"]
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/envoy-rls /envoy-rls
+USER 65532:65532
+ENV ENVOY_RLS_ENV=production ENVOY_RLS_GRPC=:8081 ENVOY_RLS_HTTP=:8080 ENVOY_RLS_POLICY=/etc/envoy-rls
+EXPOSE 8080 8081
+ENTRYPOINT ["/envoy-rls"]
+CMD ["serve"]

@@ -1,0 +1,60 @@
+groups:
+  - name: envoy-rls
+    rules:
+      - alert: EnvoyRLSFailingOpen
+        expr: sum by (domain) (rate(envoy_rls_decisions_total{result="failed_open"}[2m])) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Requests to {{ $labels.domain }} pass uncounted, because the store does not answer.
+
+      - alert: EnvoyRLSStoreDown
+        expr: envoy_rls_store_up == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The store does not answer {{ $labels.instance }}. Its status page has the error.
+
+      - alert: EnvoyRLSBypassed
+        # Only Envoy can tell that it got no answer from the service.
+        expr: sum(rate(envoy_cluster_ratelimit_limit_failure_mode_allowed[2m])) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Envoy lets requests through unlimited, because the service does not answer.
+
+      - alert: EnvoyRLSOverloaded
+        expr: rate(envoy_rls_store_undecided_total{cause="overload"}[2m]) > 0
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: The store cannot keep up, so {{ $labels.instance }} limits from its own memory.
+
+      - alert: EnvoyRLSPolicyStale
+        expr: envoy_rls_policy_last_reload_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} rejected a change to the policy, and still runs the earlier one."
+
+      - alert: EnvoyRLSEnvoyConfigStale
+        expr: sum by (domain) (rate(envoy_rls_envoy_config_stale_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Envoy's filters for {{ $labels.domain }} come from another version of the policy. Generate them again.
+
+      - alert: EnvoyRLSUnknownDomain
+        expr: sum(rate(envoy_rls_unknown_domain_requests_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Requests pass unlimited, because no policy has their domain. The log names it.
+
+      - alert: EnvoyRLSManyCallersRefused
+        # One caller at their limit is the service at work. Many at once suggest a wrong limit or a shared address.
+        expr: max(envoy_rls_refused_callers) > 50
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: About {{ $value }} different callers are being refused.

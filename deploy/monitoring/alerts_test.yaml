@@ -1,0 +1,26 @@
+rule_files: [alerts.yaml]
+tests:
+  - interval: 30s
+    input_series:
+      - { series: 'envoy_rls_decisions_total{domain="shop",class="api",result="failed_open"}', values: "0x10 1+5x20" }
+      - { series: 'envoy_rls_policy_last_reload_successful{instance="a"}', values: "1x10 0x20" }
+      - { series: 'envoy_rls_refused_callers{instance="a"}', values: "3x10 80x20" }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: EnvoyRLSFailingOpen }
+      - { eval_time: 5m, alertname: EnvoyRLSPolicyStale }
+      - { eval_time: 5m, alertname: EnvoyRLSManyCallersRefused }
+      - eval_time: 12m
+        alertname: EnvoyRLSFailingOpen
+        exp_alerts:
+          - exp_labels: { domain: shop, severity: critical }
+            exp_annotations: { summary: "Requests to shop pass uncounted, because the store does not answer." }
+      - eval_time: 12m
+        alertname: EnvoyRLSPolicyStale
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations: { summary: "a rejected a change to the policy, and still runs the earlier one." }
+      - eval_time: 12m
+        alertname: EnvoyRLSManyCallersRefused
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: About 80 different callers are being refused. }

@@ -1,0 +1,155 @@
+package descriptors
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"envoy-rls/internal/testbed"
+	"envoy-rls/store"
+)
+
+func planOf(policy *Policy, stage Stage, text string) Plan {
+	var entries Entries
+	for entry := range strings.FieldsSeq(text) {
+		key, value, _ := strings.Cut(entry, "=")
+		entries = append(entries, Entry{key, value})
+	}
+	return policy.Plan(&Request{Stage: stage, Descriptors: []Descriptor{{Entries: entries}}})
+}
+
+func TestRoutes(t *testing.T) {
+	classes := []string{
+		`any: { routes: [/*] }`, `reads: { routes: [GET /*] }`, `mcp: { routes: [POST /mcp] }`, `users: { routes: [/users/*] }`,
+		`user: { routes: ["/users/{id}"] }`, `me: { routes: [/Users/Me/] }`, `files: { routes: ["GET /{owner}/files/{name}"] }`,
+		`heads: { routes: [HEAD /users/me] }`, `options: { routes: [OPTIONS /cors] }`, `admin: { hosts: [Admin.example.com, "[::1]"], routes: [POST /*] }`,
+	}
+	for range 2 {
+		policy := mustParse(t, "domain: d\nclasses:\n  "+strings.ReplaceAll(strings.Join(classes, "\n  "), "] }", "], anonymous: unlimited }"))
+		for request, want := range map[string]string{
+			"POST /": "any", "GET /x": "reads", "HEAD /x": "reads", "GET /mcp": "reads", "POST /mcpx": "any", "POST /mcp/x": "any",
+			"post /mcp": "mcp", "POST /MCP": "mcp", "POST /mcp/": "mcp", "POST //mcp": "mcp", "POST /%6dcp": "mcp", "POST /mcp;x": "mcp",
+			"POST /a%2f..%2fmcp": "mcp", "POST /mcp?/../x": "mcp", "POST /mcp#x": "mcp", "POST /./mcp": "mcp", `POST /a\..\mcp`: "mcp",
+			"POST /%zz/../%4Dcp%20": "mcp", "POST /../../mcp": "mcp", "POST /a/..;/mcp": "mcp",
+			"GET /users": "users", "GET /users/1": "user", "GET /users/me": "me", "HEAD /users/me": "heads", "GET /users/1/2": "users",
+			"GET /users/files/x": "users", "GET /bob/files/x": "files", "PUT /bob/files/x": "any",
+			"POST /users/a%2fb": "users+user", "POST /users/x%2f..%2f..%2fmcp": "mcp+user", "POST /mcp;%2f..%2fx": "any+mcp",
+			"OPTIONS /x": "", "OPTIONS /cors": "options", "OPTIONS /x sub=a": "any",
+			"POST /mcp host=ADMIN.example.com.:8443": "admin", "POST /x host=[::1]:80": "admin", "GET /x host=admin.example.com": "reads",
+			"POST /mcp route_class=me": "me", "POST /mcp route_class=gone": "mcp",
+		} {
+			plan := planOf(policy, StageLimit, "method="+strings.Replace(request, " ", " path=", 1))
+			got := cmp.Or(plan.Class, &Class{}).Name + "+" + cmp.Or(plan.AlsoMatched, &Class{}).Name
+			testbed.Equal(t, request, strings.TrimSuffix(got, "+"), want)
+		}
+		slices.Reverse(classes)
+	}
+}
+
+func FuzzReadPath(f *testing.F) {
+	f.Add("/a%2f..%2fMCP;x//?q")
+	f.Add("/plain/path")
+	f.Fuzz(func(t *testing.T, raw string) {
+		resolved, literal := readPath(raw)
+		for _, path := range []string{resolved, literal} {
+			if path != "" && path[0] != '/' || strings.HasSuffix(path, "/") || strings.Contains(path, "//") {
+				t.Errorf("%q reads as %q", raw, path)
+			}
+		}
+		// A second slash forces the slow way, which must agree with the fast one.
+		if again, _ := readPath("//" + raw); again != resolved {
+			t.Errorf("%q reads as %q and as %q", raw, resolved, again)
+		}
+	})
+}
+
+const twoIssuers = `
+domain: d
+identity:
+  jwt: [{ issuer: one, audiences: a, jwks: k }, { issuer: two, audiences: a, jwks: k }]
+`
+
+func TestWhoSharesABucket(t *testing.T) {
+	for _, c := range []struct {
+		per, a, b string
+		same      bool
+	}{
+		{"sub or ip", "iss=one sub=a token_id=1", "iss=one sub=a token_id=2", true},
+		{"sub or ip", "iss=one sub=a", "iss=two sub=a", false},
+		{"sub or ip", "iss=on sub=ea", "iss=one sub=a", false},
+		{"sub or org_id", "sub=a", "org_id=a", false},
+		{"sub and org_id", "sub=a org_id=bc", "sub=ab org_id=c", false},
+		{"org_id", "org_id=1e+06", "org_id=1000000", true},
+		{"ip", "iss=one remote_address=192.0.2.1", "iss=two remote_address=::ffff:192.0.2.1", true},
+		{"ip", "remote_address=192.0.2.1:443", "remote_address=192.0.2.1 forwarded_ip=192.0.2.2", true},
+		{"ip", "remote_address=2001:db8::1", "remote_address=2001:db8::2%eth0", true},
+		{"ip", "remote_address=2001:db8::1", "remote_address=2001:db8:0:1::1", false},
+		{"ip", "remote_address=::1%a,192.0.2.1", "path=/", true},
+		{"all", "sub=a", "remote_address=192.0.2.1", true},
+	} {
+		policy := mustParse(t, twoIssuers+"classes: { c: { routes: /*, anonymous: unlimited, limits: { per: "+c.per+", limit: 1, window: 1m } } }")
+		a, b := planOf(policy, StageLimit, c.a).Buckets[0], planOf(policy, StageLimit, c.b).Buckets[0]
+		testbed.Equal(t, fmt.Sprint(c), a.Owner == b.Owner, c.same)
+	}
+}
+
+func TestWhichEditsKeepUsage(t *testing.T) {
+	const limit = "{ per: sub or ip, limit: 5, window: 1m, name: n }"
+	rule := func(limits string) store.Rule { return mustParse(t, withLimits(limits)).Classes[0].Limits[0].Rule }
+	for edit, keeps := range map[[2]string]bool{
+		{"5", "6"}: true, {"1m", "60s"}: true, {" }", ", shadow: true }"}: true, {" }", " }, " + byIP}: true,
+		{"1m", "2m"}: false, {"sub or", "org_id or"}: false, {" }", ", counts: ping }"}: false, {" }", ", algorithm: fixed }"}: false,
+	} {
+		testbed.Equal(t, edit[1], rule(strings.Replace(limit, edit[0], edit[1], 1)) == rule(limit), keeps)
+	}
+}
+
+func TestTiersAndCallers(t *testing.T) {
+	policy := mustParse(t, twoIssuers+`
+tiers: { gold: 10, slow: 0.29 }
+callers:
+  - { iss: one, org_id: acme, tier: gold }
+  - { iss: one, sub: intern, tier: slow }
+  - { ip: 10.0.0.0/8, tier: gold }
+  - { ip: 10.1.0.0/16, tier: slow }
+  - { ip: "2001:db8::1", exempt: true }
+  - { iss: two, token_id: 123, suspended: true }
+classes: { c: { routes: /*, tiered: true, limits: [{ per: ip, limit: 100, window: 1m }, { per: ip, in_flight: 2 }] } }
+`)
+	for request, want := range map[string]string{
+		"sub=a": "standard default [100 2]", "trust_tier=unheard": "standard default [100 2]", "trust_tier=slow": "slow claim [29 2]",
+		`trust_tier=["slow","gold",3]`: "gold claim [1000 2]", `trust_tier=["slow","standard"]`: "standard claim [100 2]",
+		"iss=one org_id=acme trust_tier=slow": "gold callers [1000 2]", "iss=two org_id=acme": "standard default [100 2]",
+		"iss=one org_id=acme sub=intern": "slow callers [29 2]",
+		"remote_address=10.2.0.1":        "gold callers [1000 2]", "remote_address=10.1.0.1": "slow callers [29 2]",
+		"remote_address=2001:db8::2": "standard default []",
+	} {
+		plan, limits := planOf(policy, StageLimit, request), []int64{}
+		for _, b := range plan.Buckets {
+			limits = append(limits, b.Limit)
+		}
+		testbed.Equal(t, request, fmt.Sprint(plan.Caller.Tier, " ", plan.Caller.TierSource, " ", limits), want)
+	}
+	testbed.Equal(t, "suspended and exempt", planOf(policy, StageLimit, "iss=two token_id=123 remote_address=2001:db8::1").Caller.Standing, Suspended)
+}
+
+func TestTheGuardIgnoresUnknownAddressesAndOwnRoutes(t *testing.T) {
+	policy := mustParse(t, testbed.Policy(t, "public-api"))
+	for request, want := range map[string]int{
+		"method=GET path=/x remote_address=192.0.2.1": 1, "method=OPTIONS path=/x remote_address=192.0.2.1": 1,
+		"method=GET path=/x remote_address=nonsense": 0, "method=POST path=/oauth/token remote_address=192.0.2.1": 0,
+	} {
+		testbed.Equal(t, request, len(planOf(policy, StageGuard, request).Buckets), want)
+	}
+}
+
+func TestGlobs(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a*", "a"}: true, {"a*", "a/b"}: true, {"*", ""}: true, {"a*b*c", "abbc"}: true, {"a", "a"}: true,
+		{"a*a", "a"}: false, {"a*b*c", "acb"}: false, {"a", "ab"}: false, {"*ab*ab", "aab"}: false,
+	} {
+		testbed.Equal(t, fmt.Sprint(pair), globMatches(pair[0], pair[1]), want)
+	}
+}
