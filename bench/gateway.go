@@ -1,0 +1,95 @@
+package main
+
+import (
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"envoy-rls/internal/process"
+	app "envoy-rls/internal/sample"
+)
+
+const gatewayPolicy = `
+domain: bench
+identity: { jwt: [{ issuer: bench, audiences: [api], jwks: keys.json }] }
+classes:
+  api: { routes: [/*], anonymous: unlimited, limits: [{ per: sub, limit: 1000000, window: 1m }] }
+  mcp: { routes: [POST /mcp], anonymous: unlimited, limits: [{ per: sub, counts: tools/call, limit: 1000000, window: 1m }] }
+`
+
+var credentials = sync.OnceValues(func() (keys string, tokens []string) {
+	issuer := app.NewIssuer("bench")
+	for user := range 200 {
+		tokens = append(tokens, "Bearer "+issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user)}))
+	}
+	return issuer.Keys(), tokens
+})
+
+// gatewayTrials send whole requests with a JWT through Envoy, without and with the generated chain.
+func gatewayTrials(withBody bool) (name string, trials []trial) {
+	name, method, path, body := "through Envoy", http.MethodGet, "/items", ""
+	if withBody {
+		name, method, path, body = "through Envoy, with a body", http.MethodPost, "/mcp", app.ToolCalls("search", 1)
+	}
+	run := func(r *rig, limited bool) (sample, error) {
+		upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+		defer upstream.Close()
+		url := "http://" + r.startGateway(upstream.Listener.Addr().String(), limited) + path
+		return measure(r, 32, time.Second, func(until time.Time) (tally, error) { return request(method, url, body, until) })
+	}
+	return name, []trial{
+		{"Envoy with no filters", func(r *rig) (sample, error) { return run(r, false) }},
+		{"with JWT checks and limits", func(r *rig) (sample, error) { return run(r, true) }},
+	}
+}
+
+var ourFilters = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)
+
+func (r *rig) startGateway(upstream string, limited bool) (address string) {
+	keys, _ := credentials()
+	r.write("keys.json", keys)
+	address, admin, service := r.address(), r.address(), r.startService(gatewayPolicy, true)
+	var config []byte
+	if r.err == nil {
+		config, r.err = exec.Command(serviceBinary, "generate", "envoy", "--policy", r.dir+"/policy.yaml",
+			"--listen", address, "--admin", admin, "--upstream", upstream, "--rls", service).Output()
+	}
+	if !limited {
+		config = ourFilters.ReplaceAll(config, []byte("$1"))
+	}
+	if r.envoy = r.start(process.EnvoyCommand(envoyBinary, r.write("envoy.yaml", string(config)), "--concurrency", "2"), address); r.err == nil {
+		r.err = r.envoy.AwaitOK("http://" + admin + "/ready")
+	}
+	return address
+}
+
+func request(method, url, body string, until time.Time) (t tally, err error) {
+	_, tokens := credentials()
+	client := &http.Client{Transport: &http.Transport{}, Timeout: 10 * time.Second}
+	defer client.CloseIdleConnections()
+	for started := time.Now(); started.Before(until); started = time.Now() {
+		outgoing, err := http.NewRequest(method, url, strings.NewReader(body))
+		if err != nil {
+			return t, err
+		}
+		outgoing.Header.Set("Authorization", tokens[rand.IntN(len(tokens))])
+		response, err := client.Do(outgoing)
+		if err != nil {
+			return t, err
+		}
+		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+			t.failed++
+		}
+		t.latencies = append(t.latencies, time.Since(started))
+	}
+	return t, nil
+}
