@@ -84,7 +84,7 @@ func TestEveryKeyExpiresAndOutlivesItsUsage(t *testing.T) {
 		reset := storetest.Decide(t, s, bucket).States[0].Reset
 		key := server.Do(t, "RANDOMKEY")
 		life := server.Client.PTTL(t.Context(), key).Val()
-		if !strings.HasPrefix(key, "mine:v1:") || life < reset-5*time.Second || life > reset+2*time.Second {
+		if !strings.HasPrefix(key, "mine:v1:") || life < reset-5*time.Second || life > reset+time.Hour/8+2*time.Second {
 			t.Errorf("algorithm %d: %s lives %s for usage that returns in %s", algorithm, key, life, reset)
 		}
 	}

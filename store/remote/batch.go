@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,9 +19,7 @@ type job struct {
 	earlier verdict
 
 	queuedAt time.Time
-	// wake says either that the job is finished, or that its goroutine must send the next batch.
-	wake     chan struct{}
-	finished bool
+	done     chan struct{}
 
 	result store.Result
 	err    error
@@ -40,16 +39,22 @@ type term struct {
 	algorithm                         store.Algorithm
 	mode                              store.Mode
 	window, limit, capacity, cost, at int64
-	lease                             store.Lease
+	// repeated is 1 when the operation names the bucket more than once.
+	repeated int64
+	lease    store.Lease
 }
 
-func termOf(j *job, b *store.Bucket) term {
+func termOf(j *job, bucket int) term {
+	b := &j.op.Buckets[bucket]
 	t := term{
 		algorithm: b.Rule.Algorithm, mode: b.Mode, window: b.Rule.Window.Milliseconds(),
 		limit: b.Limit, capacity: b.Capacity(), cost: b.Cost,
 	}
 	if t.algorithm == store.InFlight {
 		t.cost, t.lease = min(t.cost, 1), j.op.Lease
+	}
+	if d := j.digests[bucket]; slices.Contains(j.digests[:bucket], d) || slices.Contains(j.digests[bucket+1:], d) {
+		t.repeated = 1
 	}
 	if !j.reservedAt.IsZero() {
 		t.at = j.reservedAt.UnixMicro()
@@ -59,7 +64,7 @@ func termOf(j *job, b *store.Bucket) term {
 
 func (t term) String() string {
 	text := make([]byte, 0, 96)
-	for _, n := range [...]int64{int64(t.algorithm), int64(t.mode), t.window, t.limit, t.capacity, t.cost, t.at} {
+	for _, n := range [...]int64{int64(t.algorithm), int64(t.mode), t.window, t.limit, t.capacity, t.cost, t.at, t.repeated} {
 		text = append(strconv.AppendInt(text, n, 10), ' ')
 	}
 	return string(strconv.AppendUint(text, uint64(t.lease), 16))
@@ -75,8 +80,8 @@ type encoder struct {
 	program     []byte
 }
 
-func newEncoder() encoder {
-	return encoder{keyNumbers: map[digest]int{}, termNumbers: map[term]int{}}
+func newEncoder() *encoder {
+	return &encoder{keyNumbers: map[digest]int{}, termNumbers: map[term]int{}}
 }
 
 func (e *encoder) encode(batch []*job, maker *keyMaker, clockKey, now string) (keys, arguments []string) {
@@ -90,7 +95,7 @@ func (e *encoder) encode(batch []*job, maker *keyMaker, clockKey, now string) (k
 		for i := range j.op.Buckets {
 			b := &j.op.Buckets[i]
 			e.writeNumber(e.keyNumber(maker, b.Rule, j.digests[i]))
-			t := termOf(j, b)
+			t := termOf(j, i)
 			number, known := e.termNumbers[t]
 			if !known {
 				number = len(e.termNumbers)
@@ -127,30 +132,37 @@ func (e *encoder) writeNumber(n int) {
 	e.program = append(e.program, '0'+byte(n/64), '0'+byte(n%64))
 }
 
-// decode gives each job its part of the script's reply.
+// decode gives each job its part of the script's reply, whose form lua/decide.lua gives.
 func decode(batch []*job, reply []int64) error {
 	buckets := 0
 	for _, j := range batch {
 		buckets += len(j.op.Buckets)
 	}
-	if len(reply) != 1+3*buckets {
-		return fmt.Errorf("the script answered %d numbers for %d buckets", len(reply), buckets)
+	misshapen := func() error { return fmt.Errorf("the script answered %d numbers for %d buckets", len(reply), buckets) }
+	if len(reply) < 1+2*buckets {
+		return misshapen()
 	}
-	now, reply := time.UnixMicro(reply[0]), reply[1:]
-	states := make([]store.State, buckets)
+	duration := func(micros int64) time.Duration {
+		return max(store.Never, time.Duration(min(micros, store.MaxWindow.Microseconds()))*time.Microsecond)
+	}
+	states, waits := make([]store.State, buckets), reply[1+2*buckets:]
+	for i := range states {
+		states[i] = store.State{Fits: true, Used: reply[1+2*i], Reset: duration(reply[2+2*i])}
+		if states[i].Used >= 0 {
+			continue
+		}
+		if len(waits) == 0 {
+			return misshapen()
+		}
+		states[i].Fits, states[i].Used, states[i].Wait, waits = false, -1-states[i].Used, duration(waits[0]), waits[1:]
+	}
+	now := time.UnixMicro(reply[0])
 	for _, j := range batch {
 		n := len(j.op.Buckets)
-		j.result = store.Result{Admitted: j.earlier != refused, Now: now, States: states[:n:n]}
-		for i := range n {
-			used, reset, wait := reply[3*i], time.Duration(reply[3*i+1]), time.Duration(reply[3*i+2])
-			states[i] = store.State{
-				Fits: wait == 0, Used: used, Reset: reset * time.Microsecond, Wait: max(wait*time.Microsecond, store.Never),
-			}
-			if wait != 0 && j.op.Buckets[i].Mode.Refuses() {
-				j.result.Admitted = false
-			}
+		j.result, states = store.Result{Admitted: j.earlier != refused, Now: now, States: states[:n:n]}, states[n:]
+		for i, state := range j.result.States {
+			j.result.Admitted = j.result.Admitted && (state.Fits || !j.op.Buckets[i].Mode.Refuses())
 		}
-		states, reply = states[n:], reply[3*n:]
 	}
 	return nil
 }

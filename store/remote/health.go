@@ -20,9 +20,6 @@ type health struct {
 }
 
 func (h *health) report(lane int, err error) {
-	if h.monitor == nil {
-		return
-	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lanes[lane] = err
@@ -42,7 +39,7 @@ func (l *lane) probe(ctx context.Context, every time.Duration) {
 	for seen := int64(0); ; {
 		pause := every
 		if l.rounds.Load() == seen {
-			if _, err := l.do(&job{op: op, digests: []digest{{uint64(l.tag)}}, wake: make(chan struct{}, 1)}); err != nil {
+			if _, err := l.do(&job{op: op, digests: []digest{{uint64(l.tag)}}, done: make(chan struct{}, 1)}); err != nil {
 				pause = min(every, time.Second)
 			}
 		}

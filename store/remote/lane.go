@@ -2,14 +2,11 @@ package remote
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/sony/gobreaker/v2"
 
 	"envoy-rls/store"
 )
@@ -17,133 +14,119 @@ import (
 const (
 	// batchBuckets keeps one call, during which the server does nothing else, to a few milliseconds.
 	batchBuckets = 512
+	// A second call goes out once so many operations wait, so that the server works while replies are handed out.
+	maxSenders, secondSenderAt = 2, 32
 	// A lane turns operations away once it has this many, or the oldest has waited this long.
 	// Both are reached well before Envoy would give up on the call and let the request through.
 	maxQueued    = 16384
 	maxQueueWait = 2 * time.Second
-
-	breakerFailures = 3
-	breakerPause    = 2 * time.Second
 )
 
-// lane has one call to the server out at a time. Whatever queues meanwhile goes in the next.
-//
-// The goroutine of the oldest waiting operation sends the batch, so a lone operation is never handed over.
+// lane batches without a timer: whatever queues while a call is out goes in the next.
 // The timeout and the breaker see only round trips, never time in the queue.
 type lane struct {
-	store   *Store
-	tag     int
-	breaker *gobreaker.CircuitBreaker[struct{}]
+	store    *Store
+	tag      int
+	clockKey string
+	breaker  *breaker
 	// rounds counts round trips, so that the prober can tell an idle lane.
 	rounds atomic.Int64
 
 	mu      sync.Mutex
 	queue   []*job
-	sending bool
-
-	// Only the sender touches the rest.
-	batch    []*job
-	encoder  encoder
-	clockKey string
-	lastErr  error
-	pausedAt time.Time
+	senders int
 }
 
 func newLane(s *Store, tag int) *lane {
-	l := &lane{store: s, tag: tag, encoder: newEncoder(), clockKey: s.keys.clockKey(tag)}
-	l.breaker = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     breakerPause,
-		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= breakerFailures },
-		OnStateChange: func(_ string, _, to gobreaker.State) {
-			if to == gobreaker.StateOpen {
-				l.pausedAt = time.Now()
-			}
-		},
-	})
-	return l
+	return &lane{store: s, tag: tag, clockKey: s.keys.clockKey(tag), breaker: newBreaker()}
 }
 
 func (l *lane) do(j *job) (store.Result, error) {
-	j.queuedAt = time.Now()
 	l.mu.Lock()
+	if l.senders == 0 {
+		l.senders++
+		l.mu.Unlock()
+		return l.sendAlone(j)
+	}
+	j.queuedAt = time.Now()
 	if len(l.queue) >= maxQueued || len(l.queue) > 0 && j.queuedAt.Sub(l.queue[0].queuedAt) > maxQueueWait {
 		l.mu.Unlock()
 		return store.Result{}, store.ErrOverloaded
 	}
-	l.queue = append(l.queue, j)
-	mustWait := l.sending
-	l.sending = true
+	if l.queue = append(l.queue, j); len(l.queue) >= secondSenderAt && l.senders < maxSenders {
+		l.senders++
+		go l.drain(l.next(nil))
+	}
 	l.mu.Unlock()
-
-	if mustWait {
-		<-j.wake
-	}
-	if !j.finished {
-		l.sendBatch()
-	}
+	<-j.done
 	return j.result, j.err
 }
 
-// sendBatch is called by the goroutine of the job at the head of the queue.
-func (l *lane) sendBatch() {
-	l.takeBatch()
-	err := l.roundTrip()
-	for i, j := range l.batch {
-		j.err, j.finished = err, true
-		if i > 0 {
-			j.wake <- struct{}{}
-		}
-	}
-	clear(l.batch)
-
+// sendAlone uses the caller's own goroutine, which spares a lone operation two handovers.
+func (l *lane) sendAlone(j *job) (store.Result, error) {
+	err := l.roundTrip([]*job{j})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sending = len(l.queue) > 0; l.sending {
-		l.queue[0].wake <- struct{}{}
+	if batch := l.next(nil); len(batch) > 0 {
+		go l.drain(batch)
+	}
+	return j.result, err
+}
+
+func (l *lane) drain(batch []*job) {
+	for len(batch) > 0 {
+		err := l.roundTrip(batch)
+		for _, j := range batch {
+			j.err = err
+			j.done <- struct{}{}
+		}
+		l.mu.Lock()
+		batch = l.next(batch[:0])
+		l.mu.Unlock()
 	}
 }
 
-func (l *lane) takeBatch() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// next moves a batch out of the queue, or retires the sender if there is none. The caller holds the lock.
+func (l *lane) next(batch []*job) []*job {
 	jobs := 0
 	for buckets := 0; jobs < len(l.queue) && buckets < batchBuckets; jobs++ {
 		buckets += len(l.queue[jobs].op.Buckets)
 	}
-	l.batch = append(l.batch[:0], l.queue[:jobs]...)
+	if jobs == 0 {
+		l.senders--
+	}
+	batch = append(batch, l.queue[:jobs]...)
 	l.queue = slices.Delete(l.queue, 0, jobs)
+	return batch
 }
 
-func (l *lane) roundTrip() error {
-	_, err := l.breaker.Execute(func() (struct{}, error) {
+func (l *lane) roundTrip(batch []*job) error {
+	return l.breaker.run(func() error {
 		started := time.Now()
-		l.lastErr = l.call()
+		err := l.call(batch)
 		l.rounds.Add(1)
-		l.store.health.report(l.tag, l.lastErr)
 		if monitor := l.store.options.Monitor; monitor != nil {
-			monitor.RoundTrip(len(l.batch), time.Since(started), l.lastErr)
+			monitor.RoundTrip(len(batch), time.Since(started), err)
+			l.store.health.report(l.tag, err)
 		}
-		return struct{}{}, l.lastErr
+		return err
 	})
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, gobreaker.ErrOpenState) {
-		err = l.lastErr
-	}
-	return &store.UnavailableError{Cause: err, RetryAfter: max(0, breakerPause-time.Since(l.pausedAt))}
 }
 
-func (l *lane) call() error {
+var encoders = sync.Pool{New: func() any { return newEncoder() }}
+
+func (l *lane) call(batch []*job) error {
 	now := ""
 	if clock := l.store.options.Clock; clock != nil {
 		now = strconv.FormatInt(clock().UnixMicro(), 10)
 	}
-	keys, arguments := l.encoder.encode(l.batch, &l.store.keys, l.clockKey, now)
+	e := encoders.Get().(*encoder)
+	keys, arguments := e.encode(batch, &l.store.keys, l.clockKey, now)
+	encoders.Put(e)
 	// The call serves many requests, so none of their contexts may end it.
 	reply, err := run(context.Background(), l.store.transport, keys, arguments)
 	if err != nil {
 		return err
 	}
-	return decode(l.batch, reply)
+	return decode(batch, reply)
 }

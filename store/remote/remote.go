@@ -86,13 +86,13 @@ func (s *Store) Close() error {
 	return s.transport.Close()
 }
 
-var jobs = sync.Pool{New: func() any { return &job{wake: make(chan struct{}, 1)} }}
+var jobs = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 1)} }}
 
 // Decide implements store.Store.
 func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 	j := jobs.Get().(*job)
 	defer func() {
-		*j = job{wake: j.wake, digests: j.digests[:0]}
+		*j = job{done: j.done, digests: j.digests[:0]}
 		jobs.Put(j)
 	}()
 	j.op = op

@@ -125,7 +125,7 @@ func (o *spreadOp) giveBack(p *part) {
 }
 
 func (o *spreadOp) jobFor(positions []int) *job {
-	j := &job{op: store.Op{Lease: o.op.Lease}, earlier: o.verdict, wake: make(chan struct{}, 1)}
+	j := &job{op: store.Op{Lease: o.op.Lease}, earlier: o.verdict, done: make(chan struct{}, 1)}
 	for _, i := range positions {
 		j.op.Buckets, j.digests = append(j.op.Buckets, o.op.Buckets[i]), append(j.digests, o.digests[i])
 	}

@@ -4,7 +4,7 @@
 -- ARGV[1] is the caller's time, or empty for the server's. ARGV[2] lists the operations, and the rest are terms.
 -- Instants are Unix microseconds, which a Lua number holds exactly.
 
-local call, byte, char, sub = redis.call, string.byte, string.char, string.sub
+local call, byte, char, sub, format = redis.call, string.byte, string.char, string.sub, string.format
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 local MAX_USED, MAX_WINDOW = 2e12, 10 * 366 * 86400e6
@@ -29,7 +29,7 @@ local stamp = now + blur
 
 -- Lua's own conversion keeps 14 digits.
 local function digits(n)
-  return string.format('%.0f', n)
+  return format('%.0f', n)
 end
 
 local function lifeUntil(instant)
@@ -52,10 +52,12 @@ local function packAmount(n)
   n = (n - f) / 256
   local e = n % 256
   n = (n - e) / 256
-  if n == 0 then
-    return char(0, 0, 0, 0, e, f)
-  end
-  return char(floor(n / 16777216), floor(n / 65536) % 256, floor(n / 256) % 256, n % 256, e, f)
+  local d = n % 256
+  n = (n - d) / 256
+  local c = n % 256
+  n = (n - c) / 256
+  local b = n % 256
+  return char((n - b) / 256, b, c, d, e, f)
 end
 
 local function packInstant(n)
@@ -72,4 +74,4 @@ end
 --   save(s, t, key)           called once, at the end, if `s.changed` holds a term
 local meters = {}
 local SLIDING, FIXED, ALIGNED, WEEK, MONTH, YEAR, TOKEN_BUCKET, IN_FLIGHT = 0, 1, 2, 3, 4, 5, 6, 7
-local TAKE, SHADOW, TALLY, RECORD, PEEK, REFUND = 0, 1, 2, 3, 4, 5
+local TAKE, SHADOW, TALLY, RECORD, PEEK, REFUND, CLEAR = 0, 1, 2, 3, 4, 5, 6

@@ -5,21 +5,41 @@
 -- Dead slots are cut off once they are a quarter of the live ones. No slot is empty.
 meters[SLIDING] = function()
   local SLOT, WRAP = 13, 2 ^ 48
-  local packedStamp
+  -- A state's `tail` is the text that was read, or this once its trailer is out of date, or false for a new log.
+  local MOVED = true
+  local packedStamp = packInstant(stamp)
 
-  local function slots(key, first, last)
-    return call('GETRANGE', key, (first - 1) * SLOT, last * SLOT - 1)
+  -- The server is slow to turn a number into an argument, so each offset is written out once a call.
+  local offsets = {}
+  local function offsetOf(slot)
+    offsets[slot] = offsets[slot] or format('%d', (slot - 1) * SLOT)
+    return offsets[slot]
   end
 
-  local function trailer(count, first, oldest, base)
-    return char(floor(count / 256), count % 256, floor(first / 256), first % 256) .. packInstant(oldest) .. packAmount(base)
+  -- The text has one byte more than the slots, which no reader minds.
+  local function slots(key, first, last)
+    return call('GETRANGE', key, offsetOf(first), offsetOf(last + 1))
+  end
+
+  local function trailer(s, count, first)
+    local c, f = count % 256, first % 256
+    return char((count - c) / 256, c, (first - f) / 256, f) .. packInstant(s.oldest) .. packAmount(s.base)
+  end
+
+  -- A key's life is renewed once in each eighth of a window, and covers all the stamps of that eighth.
+  local function life(newest, t)
+    if newest ~= stamp then
+      return lifeUntil(newest + t.window * 9 / 8)
+    end
+    t.life = t.life or lifeUntil(stamp + t.window * 9 / 8)
+    return t.life
   end
 
   -- The first slot is dead and the newest is not. Usually few have died, so the nearest are read first.
   local function dropDead(s, key, horizon)
     local dead, live = s.first, s.count
     local text = slots(key, dead, min(dead + 4, live))
-    if instantAt(text, #text - SLOT + 1) <= horizon then
+    if instantAt(text, #text - SLOT) <= horizon then
       dead = dead + 4
       while live - dead > 8 do
         local middle = floor((dead + live) / 2)
@@ -33,36 +53,42 @@ meters[SLIDING] = function()
       s.oldest = instantAt(text, at)
     until s.oldest > horizon
     local base = amountAt(text, at - 6)
-    s.first, s.used, s.base = dead, s.used - (base - s.base) % WRAP, base
+    s.first, s.used, s.base, s.tail = dead, s.used - (base - s.base) % WRAP, base, MOVED
   end
 
+  -- This and save are where the server's time goes, so they unpack and pack in line.
   local function load(key, t)
-    local tail = call('GETRANGE', key, '-30', '-1')
-    local horizon = now - t.window
-    local newest = tail == '' and 0 or instantAt(tail, 1)
+    local tail, horizon = call('GETRANGE', key, '-30', '-1'), now - t.window
+    local n1, n2, n3, n4, n5, n6, n7, t1, t2, t3, t4, t5, t6, c1, c2, f1, f2,
+      o1, o2, o3, o4, o5, o6, o7, b1, b2, b3, b4, b5, b6 = byte(tail, 1, 30)
+    local newest = n1 and (((((n1 * 256 + n2) * 256 + n3) * 256 + n4) * 256 + n5) * 256 + n6) * 256 + n7 or 0
     if newest <= horizon then
       return { used = 0, count = 0, first = 1, oldest = 0, newest = 0, base = 0, changed = false, tail = false }
     end
-    local a, b, c, d = byte(tail, 14, 17)
-    local base = amountAt(tail, 25)
+    local base = ((((b1 * 256 + b2) * 256 + b3) * 256 + b4) * 256 + b5) * 256 + b6
+    local used = ((((t1 * 256 + t2) * 256 + t3) * 256 + t4) * 256 + t5) * 256 + t6 - base
+    local oldest = (((((o1 * 256 + o2) * 256 + o3) * 256 + o4) * 256 + o5) * 256 + o6) * 256 + o7
     local s = {
-      used = (amountAt(tail, 8) - base) % WRAP, count = a * 256 + b, first = c * 256 + d,
-      oldest = instantAt(tail, 18), newest = newest, base = base, changed = false, tail = tail,
+      used = used < 0 and used + WRAP or used, count = c1 * 256 + c2, first = f1 * 256 + f2,
+      oldest = oldest, newest = newest, base = base, changed = false, tail = tail,
     }
-    if s.oldest <= horizon then
+    if oldest <= horizon then
       dropDead(s, key, horizon)
     end
     return s
   end
 
-  local function add(s, t, cost)
+  local function add(s, t, cost, key)
     local newest = s.newest
     if stamp > newest then
-      if stamp - stamp % t.cell > newest then
+      if t.cellStart > newest then
         s.count = s.count + 1
       end
       if s.count == s.first then
-        s.oldest = stamp
+        s.oldest, s.tail = stamp, s.tail and MOVED
+      end
+      if s.tail and t.eighthStart > newest then
+        call('PEXPIRE', key, life(stamp, t))
       end
       s.newest = stamp
     end
@@ -88,23 +114,18 @@ meters[SLIDING] = function()
 
   local function save(s, t, key)
     local count, first, newest, tail = s.count, s.first, s.newest, s.tail
-    packedStamp = packedStamp or packInstant(stamp)
-    local slot = (newest == stamp and packedStamp or packInstant(newest)) .. packAmount((s.base + s.used) % WRAP)
+    local when, total = newest == stamp and packedStamp or packInstant(newest), s.base + s.used
     if not tail or first > 8 + (count - first) / 4 then
-      local older = first < count and slots(key, first, count - 1) or ''
-      call('SET', key, older .. slot .. trailer(count - first + 1, 1, s.oldest, s.base), 'PX', lifeUntil(newest + t.window))
+      local older = first < count and sub(slots(key, first, count - 1), 1, -2) or ''
+      call('SET', key, older .. when .. packAmount(total % WRAP) .. trailer(s, count - first + 1, 1), 'PX', life(newest, t))
       return
     end
-    local a, b = byte(tail, 16, 17)
-    if first < count and first == a * 256 + b then
-      local low = count % 256
-      call('SETRANGE', key, (count - 1) * SLOT, slot .. char((count - low) / 256, low) .. sub(tail, 16))
+    local offset = offsets[count] or offsetOf(count)
+    if tail == MOVED or total > 65535 then
+      call('SETRANGE', key, offset, when .. packAmount(total % WRAP) .. trailer(s, count, first))
     else
-      call('SETRANGE', key, (count - 1) * SLOT, slot .. trailer(count, first, s.oldest, s.base))
-    end
-    -- The grace covers later stamps within the same second.
-    if newest - newest % 1e6 > instantAt(tail, 1) then
-      call('PEXPIRE', key, lifeUntil(newest + t.window))
+      local t6, c2 = total % 256, count % 256
+      call('SETRANGE', key, offset, when .. char(0, 0, 0, 0, (total - t6) / 256, t6, (count - c2) / 256, c2) .. sub(tail, 16))
     end
   end
 
@@ -116,7 +137,7 @@ meters[SLIDING] = function()
     if s.changed then
       save(s, t, key)
     end
-    local text = slots(key, s.first, s.count)
+    local text = sub(slots(key, s.first, s.count), 1, -2)
     local at, owed, total, stamps, amounts = #text - SLOT + 1, t.cost, s.base + s.used, {}, {}
     while at > 0 and owed > 0 do
       local before = at > 1 and amountAt(text, at - 6) or s.base
@@ -138,7 +159,8 @@ meters[SLIDING] = function()
     if text == '' then
       call('DEL', key)
     else
-      call('SET', key, text .. trailer(#text / SLOT, 1, instantAt(text, 1), s.base), 'PX', lifeUntil(s.newest + t.window))
+      s.oldest = instantAt(text, 1)
+      call('SET', key, text .. trailer(s, #text / SLOT, 1), 'PX', life(s.newest, t))
     end
     return load(key, t)
   end
