@@ -12,7 +12,7 @@ func drawChart(tables []table) []byte {
 	longest, y, bars := 0.0, 24, ""
 	for _, t := range tables {
 		for _, r := range t.rows {
-			longest = max(longest, r.median(sample.cpu))
+			longest = max(longest, r.cpu())
 		}
 	}
 	for _, t := range tables {
@@ -24,7 +24,7 @@ func drawChart(tables []table) []byte {
 			if strings.HasPrefix(r.name, oursName) {
 				color = "#2f6fb5"
 			}
-			total, redis := r.median(sample.cpu), r.median(func(s sample) float64 { return s.redisCPU })
+			total, redis := r.cpu(), r.each(r.redisCPU)
 			bars += fmt.Sprintf("<text x='%d' y='%d' text-anchor='end'>%s</text>", left-8, y, html.EscapeString(r.name))
 			bar := fmt.Sprintf("<rect x='%d' y='%d' height='17' fill='%s'", left, y-13, color)
 			bars += fmt.Sprintf("%s width='%.0f' opacity='.45'/>%s width='%.0f'/>", bar, width*total/longest, bar, width*(total-redis)/longest)

@@ -17,18 +17,17 @@ const floorName, oursName = "floor", "envoy-rls"
 // contender starts a server for a workload, and returns its address and the shape of a call to it.
 type contender struct {
 	name  string
-	peer  bool
 	start func(*rig, workload) (address, shape string)
 }
 
 func contenders(wanted *regexp.Regexp) []contender {
-	all := []contender{{floorName, false, startFloor}, {oursName, false, ours(true)}, {oursName + ", in memory", false, ours(false)}}
+	all := []contender{{floorName, startFloor}, {oursName, ours(true)}, {oursName + ", in memory", ours(false)}}
 	if binary := os.Getenv("RATELIMIT_BIN"); binary != "" {
-		all = append(all, contender{"envoyproxy/ratelimit", true, ratelimit(binary)},
-			contender{"envoyproxy/ratelimit, tuned", true, ratelimit(binary, "GOGC=800", "REDIS_PIPELINE_WINDOW=150us", "REDIS_POOL_SIZE=2")})
+		all = append(all, contender{"envoyproxy/ratelimit", ratelimit(binary)},
+			contender{"envoyproxy/ratelimit, tuned", ratelimit(binary, "GOGC=800", "REDIS_PIPELINE_WINDOW=150us", "REDIS_POOL_SIZE=2")})
 	}
 	if binary := os.Getenv("LIMITADOR_BIN"); binary != "" {
-		all = append(all, contender{"Limitador", true, limitador(binary)})
+		all = append(all, contender{"Limitador", limitador(binary)})
 	}
 	return slices.DeleteFunc(all, func(c contender) bool { return c.name != floorName && !wanted.MatchString(c.name) })
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"envoy-rls/internal/process"
-	app "envoy-rls/internal/sample"
+	"envoy-rls/internal/sample"
 )
 
 const gatewayPolicy = `
@@ -27,29 +27,27 @@ classes:
 `
 
 var credentials = sync.OnceValues(func() (keys string, tokens []string) {
-	issuer := app.NewIssuer("bench")
+	issuer := sample.NewIssuer("bench")
 	for user := range 200 {
 		tokens = append(tokens, "Bearer "+issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user)}))
 	}
 	return issuer.Keys(), tokens
 })
 
-// gatewayTrials send whole requests with a JWT through Envoy, without and with the generated chain.
-func gatewayTrials(withBody bool) (name string, trials []trial) {
-	name, method, path, body := "through Envoy", http.MethodGet, "/items", ""
-	if withBody {
-		name, method, path, body = "through Envoy, with a body", http.MethodPost, "/mcp", app.ToolCalls("search", 1)
+// compareGateways sends whole requests with a JWT through Envoy, without and with the generated chain.
+func compareGateways(title, method, path, body string) error {
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer upstream.Close()
+	start := func(limited bool) func(*rig) load {
+		return func(r *rig) load {
+			url := "http://" + r.startGateway(upstream.Listener.Addr().String(), limited) + path
+			return func(until time.Time) (tally, error) { return request(method, url, body, until) }
+		}
 	}
-	run := func(r *rig, limited bool) (sample, error) {
-		upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
-		defer upstream.Close()
-		url := "http://" + r.startGateway(upstream.Listener.Addr().String(), limited) + path
-		return measure(r, 32, time.Second, func(until time.Time) (tally, error) { return request(method, url, body, until) })
-	}
-	return name, []trial{
-		{"Envoy with no filters", func(r *rig) (sample, error) { return run(r, false) }},
-		{"with JWT checks and limits", func(r *rig) (sample, error) { return run(r, true) }},
-	}
+	_, err := compare(title, shortTurns(32), []trial{
+		{name: "Envoy with no filters", start: start(false)}, {name: "with JWT checks and limits", start: start(true)},
+	})
+	return err
 }
 
 var ourFilters = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)

@@ -7,16 +7,18 @@ package main
 import (
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"time"
+
+	"envoy-rls/internal/sample"
 )
 
 var (
 	only     = flag.String("only", "", "regular expression for the workloads to run")
 	against  = flag.String("against", "", "regular expression for the servers to run")
-	repeats  = flag.Int("repeats", 3, "runs of each server, in turn with the others; the median is shown")
-	duration = flag.Duration("duration", 3*time.Second, "length of one run")
+	duration = flag.Duration("duration", 5*time.Second, "load on each server for one workload, in turns with the others")
 	chart    = flag.String("chart", "", "file for an SVG chart of the first two workloads")
 )
 
@@ -26,6 +28,22 @@ const (
 	redisBinary   = ".tools/bin/redis-server"
 	envoyBinary   = ".tools/bin/envoy-1.40.2"
 )
+
+// others are the measurements that have no peers in them.
+var others = []struct {
+	name string
+	run  func(title string) error
+}{
+	{"scale", func(title string) error { return compareScaled(title, shortTurns(2), scaled...) }},
+	{"full buckets", func(title string) error {
+		return compareScaled(title, schedule{connections: 2, rounds: 4, turn: time.Second, warmUp: fullBuckets.window}, fullBuckets)
+	}},
+	{"through Envoy", func(title string) error { return compareGateways(title, http.MethodGet, "/items", "") }},
+	{"through Envoy, with a body", func(title string) error {
+		return compareGateways(title, http.MethodPost, "/mcp", sample.ToolCalls("search", 1))
+	}},
+	{"memory", measureMemory},
+}
 
 func main() {
 	flag.Parse()
@@ -47,23 +65,18 @@ func run() error {
 	var tables []table
 	for _, w := range workloads {
 		if wanted.MatchString(w.name) {
-			t, err := compare(w.name, w.trials(contenders(servers)))
+			t, err := w.compare(contenders(servers))
 			if err != nil {
 				return err
 			}
 			tables = append(tables, t)
 		}
 	}
-	for _, withBody := range []bool{false, true} {
-		if name, trials := gatewayTrials(withBody); wanted.MatchString(name) {
-			if _, err := compare(name, trials); err != nil {
+	for _, other := range others {
+		if wanted.MatchString(other.name) {
+			if err := other.run(other.name); err != nil {
 				return err
 			}
-		}
-	}
-	if wanted.MatchString("memory") {
-		if err := measureMemory(); err != nil {
-			return err
 		}
 	}
 	if *chart == "" {

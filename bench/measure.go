@@ -7,34 +7,56 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"envoy-rls/internal/plain"
 )
 
-// sample is one run. CPU is in microseconds for each call.
-type sample struct {
+// load runs on one connection until the deadline.
+type load func(until time.Time) (tally, error)
+
+// trial is one row of a table: servers to start, and the load for them.
+type trial struct {
+	name  string
+	start func(*rig) load
+	// check, if set, rejects a result that is not what the workload means to measure.
+	check func(tally) error
+}
+
+// schedule says how the trials of a table take turns.
+type schedule struct {
+	connections int
+	rounds      int
+	turn        time.Duration
+	// warmUp is load before each turn that is not measured.
+	warmUp time.Duration
+}
+
+// shortTurns lets all trials share each noisy stretch of the machine, which may last only seconds.
+func shortTurns(connections int) schedule {
+	const turn = 250 * time.Millisecond
+	return schedule{connections: connections, rounds: max(1, int(*duration/turn)), turn: turn}
+}
+
+// result is the sum of a trial's turns.
+type result struct {
+	name string
 	tally
-	perSecond                      float64
-	serviceCPU, redisCPU, envoyCPU float64
+	elapsed, serviceCPU, redisCPU, envoyCPU time.Duration
 }
 
-func (s sample) cpu() float64 { return s.serviceCPU + s.redisCPU + s.envoyCPU }
-
-func (s sample) latency(percentile int) float64 {
-	return float64(s.latencies[len(s.latencies)*percentile/100].Microseconds())
+func (t *tally) add(other tally) {
+	*t = tally{t.passed + other.passed, t.refused + other.refused, t.failed + other.failed, append(t.latencies, other.latencies...)}
 }
 
-// together runs load on so many connections.
-func together(connections int, load func() (tally, error)) (all tally, err error) {
+// together runs on so many connections.
+func together(connections int, run func() (tally, error)) (all tally, err error) {
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	for range connections {
 		running.Go(func() {
-			t, failure := load()
+			t, failure := run()
 			mu.Lock()
 			defer mu.Unlock()
 			err = errors.Join(err, failure)
-			all = tally{all.passed + t.passed, all.refused + t.refused, all.failed + t.failed, append(all.latencies, t.latencies...)}
+			all.add(t)
 		})
 	}
 	if running.Wait(); err == nil && (all.failed > 0 || len(all.latencies) == 0) {
@@ -43,84 +65,59 @@ func together(connections int, load func() (tally, error)) (all tally, err error
 	return all, err
 }
 
-func measure(r *rig, connections int, warmUp time.Duration, load func(until time.Time) (tally, error)) (s sample, err error) {
-	loadFor := func(d time.Duration) (tally, error) {
-		until := time.Now().Add(d)
-		return together(connections, func() (tally, error) { return load(until) })
+// runner is a trial whose servers are up.
+type runner struct {
+	*rig
+	load   load
+	result result
+}
+
+func (r *runner) loadFor(connections int, d time.Duration) (t tally) {
+	if until := time.Now().Add(d); r.err == nil && d > 0 {
+		t, r.err = together(connections, func() (tally, error) { return r.load(until) })
 	}
-	if r.err != nil {
-		return s, r.err
-	}
-	if _, err := loadFor(warmUp); err != nil {
-		return s, err
-	}
+	return t
+}
+
+func (r *runner) takeTurn(s schedule) {
+	r.loadFor(s.connections, s.warmUp)
 	service, redis, envoy, began := r.usage(r.service), r.usage(r.redis), r.usage(r.envoy), time.Now()
-	if s.tally, err = loadFor(*duration); err != nil {
-		return s, err
+	t := r.loadFor(s.connections, s.turn)
+	r.result.elapsed += time.Since(began)
+	r.result.serviceCPU += r.usage(r.service).CPU - service.CPU
+	r.result.redisCPU += r.usage(r.redis).CPU - redis.CPU
+	r.result.envoyCPU += r.usage(r.envoy).CPU - envoy.CPU
+	r.result.add(t)
+}
+
+// compare keeps the servers of all trials up, and loads one at a time.
+func compare(title string, s schedule, trials []trial) (table, error) {
+	runners := make([]*runner, len(trials))
+	for i, trial := range trials {
+		r := &runner{rig: newRig(), result: result{name: trial.name}}
+		defer r.close()
+		r.load, runners[i] = trial.start(r.rig), r
+		r.loadFor(s.connections, time.Second)
 	}
-	calls := float64(len(s.latencies))
-	s.perSecond = calls / time.Since(began).Seconds()
-	s.serviceCPU = float64((r.usage(r.service).CPU - service.CPU).Microseconds()) / calls
-	s.redisCPU = float64((r.usage(r.redis).CPU - redis.CPU).Microseconds()) / calls
-	s.envoyCPU = float64((r.usage(r.envoy).CPU - envoy.CPU).Microseconds()) / calls
-	slices.Sort(s.latencies)
-	if r.service != nil && strings.Contains(r.service.Output(), `"failed_open":true`) {
-		return s, errors.New("the service failed open")
-	}
-	return s, r.err
-}
-
-// trial is one row of a table.
-type trial struct {
-	name string
-	run  func(*rig) (sample, error)
-}
-
-type table struct {
-	title string
-	rows  []row
-}
-
-type row struct {
-	name    string
-	samples []sample
-}
-
-func (r row) median(of func(sample) float64) float64 {
-	values := make([]float64, len(r.samples))
-	for i, s := range r.samples {
-		values[i] = of(s)
-	}
-	slices.Sort(values)
-	return values[len(values)/2]
-}
-
-// compare runs the trials in turn, again and again, so that a noisy stretch falls on all. The first is the yardstick.
-func compare(title string, trials []trial) (table, error) {
-	t := table{title, make([]row, len(trials))}
-	for range max(1, *repeats) {
-		for i, trial := range trials {
-			r := newRig()
-			s, err := trial.run(r)
-			if r.close(); err != nil {
-				return t, fmt.Errorf("%s, %s: %w", title, trial.name, err)
-			}
-			t.rows[i] = row{trial.name, append(t.rows[i].samples, s)}
+	for range s.rounds {
+		for _, r := range runners {
+			r.takeTurn(s)
 		}
+	}
+	t := table{title: title}
+	for i, r := range runners {
+		if r.err == nil && trials[i].check != nil {
+			r.err = trials[i].check(r.result.tally)
+		}
+		if r.err == nil && strings.Contains(r.service.Output(), "service_degraded") {
+			r.err = errors.New("the service decided without its store")
+		}
+		if r.err != nil {
+			return t, fmt.Errorf("%s, %s: %w", title, r.result.name, r.err)
+		}
+		slices.Sort(r.result.latencies)
+		t.rows = append(t.rows, r.result)
 	}
 	t.print()
 	return t, nil
-}
-
-func (t table) print() {
-	const layout = "%-28s %7s %8s %8s %7s %7s %9s %8s %8s\n"
-	fmt.Printf("\n"+layout, strings.ToUpper(t.title), "CPU µs", "× first", "service", "Redis", "Envoy", "a second", "p50 µs", "p99 µs")
-	for _, r := range t.rows {
-		micros := func(of func(sample) float64) string { return fmt.Sprintf("%.1f", r.median(of)) }
-		whole := func(of func(sample) float64) string { return plain.Number(int64(r.median(of))) }
-		fmt.Printf(layout, r.name, micros(sample.cpu), fmt.Sprintf("%.2f", r.median(sample.cpu)/t.rows[0].median(sample.cpu)),
-			micros(func(s sample) float64 { return s.serviceCPU }), micros(func(s sample) float64 { return s.redisCPU }),
-			micros(func(s sample) float64 { return s.envoyCPU }), whole(func(s sample) float64 { return s.perSecond }),
-			whole(func(s sample) float64 { return s.latency(50) }), whole(func(s sample) float64 { return s.latency(99) }))
-	}
 }

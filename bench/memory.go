@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -9,9 +10,9 @@ import (
 )
 
 // measureMemory has each of many callers make one call.
-func measureMemory() error {
+func measureMemory(title string) error {
 	const layout = "%-28s %10s %17s %10s %15s\n"
-	fmt.Printf("\n"+layout, "MEMORY", "callers", "service peak MiB", "Redis MiB", "bytes a caller")
+	fmt.Printf("\n"+layout, strings.ToUpper(title), "callers", "service peak MiB", "Redis MiB", "bytes a caller")
 	for _, onRedis := range []bool{true, false} {
 		for _, callers := range []int64{100_000, 1_000_000} {
 			r := newRig()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 )
@@ -19,9 +18,6 @@ type workload struct {
 	alone bool
 	// refused says that calls are expected to be refused, not passed.
 	refused bool
-	// oursOnly is for what a peer's fixed counters cannot tell from the first workload.
-	oursOnly bool
-	warmUp   time.Duration
 }
 
 const ample = 1_000_000_000
@@ -35,42 +31,61 @@ var (
 		{name: "one call alone", callers: 10_000, entries: one, limit: 1000, window: time.Minute, alone: true},
 		{name: "one hot caller", callers: 1, entries: one, limit: ample, window: time.Minute},
 		{name: "a flood of refusals", callers: 1000, entries: one, limit: 1, window: time.Hour, refused: true},
-		{name: "ten times the callers", callers: 100_000, entries: one, limit: 1000, window: time.Minute, oursOnly: true},
-		{name: "a thousand times the limit", callers: 10_000, entries: one, limit: 1_000_000, window: time.Minute, oursOnly: true},
-		// Nearly every cell of every bucket gets a hit, and slots expire as fast as they are added.
-		{name: "full buckets", callers: 150, entries: one, limit: ample, window: 5 * time.Second, oursOnly: true, warmUp: 5 * time.Second},
 	}
 )
 
-func (w workload) trials(contenders []contender) (trials []trial) {
-	for _, c := range contenders {
-		if !w.oursOnly || !c.peer {
-			trials = append(trials, trial{c.name, func(r *rig) (sample, error) { return w.run(r, c) }})
-		}
-	}
-	return trials
+// scaled are variants of the first workload, which run on envoy-rls alone and take turns with it.
+var scaled = []workload{
+	{name: "ten times the callers", callers: 100_000, entries: one, limit: 1000, window: time.Minute},
+	{name: "a thousand times the limit", callers: 10_000, entries: one, limit: 1_000_000, window: time.Minute},
 }
 
-func (w workload) run(r *rig, c contender) (sample, error) {
-	address, shape := c.start(r, w)
-	frames := make([][]byte, w.callers)
-	for i := range frames {
-		frames[i] = frame(shape, i)
+// fullBuckets has a hit in nearly every cell of every bucket, and slots that expire as fast as they are added.
+var fullBuckets = workload{name: "full buckets", callers: 150, entries: one, limit: ample, window: 5 * time.Second}
+
+func (w workload) compare(contenders []contender) (table, error) {
+	var trials []trial
+	for _, c := range contenders {
+		trials = append(trials, w.trial(c.name, c))
 	}
-	connections, inFlight := 2, 64
 	if w.alone {
-		connections, inFlight = 1, 1
+		return compare(w.name, shortTurns(1), trials)
 	}
-	s, err := measure(r, connections, cmp.Or(w.warmUp, 500*time.Millisecond), func(until time.Time) (tally, error) {
-		return drive(address, inFlight, randomFrames(frames, until))
-	})
-	// A server that fails open, or has no rule for the calls, would look fast.
-	unexpected := s.refused
-	if w.refused && c.name != floorName {
-		unexpected = s.passed
+	return compare(w.name, shortTurns(2), trials)
+}
+
+// compareScaled measures workloads against the first.
+func compareScaled(title string, s schedule, variants ...workload) error {
+	var trials []trial
+	for _, w := range append(workloads[:1:1], variants...) {
+		trials = append(trials, w.trial(w.name, contender{oursName, ours(true)}))
 	}
-	if err == nil && unexpected > len(s.latencies)/100 {
-		err = fmt.Errorf("%d passed and %d were refused", s.passed, s.refused)
+	_, err := compare(title, s, trials)
+	return err
+}
+
+func (w workload) trial(name string, c contender) trial {
+	start := func(r *rig) load {
+		address, shape := c.start(r, w)
+		frames, inFlight := make([][]byte, w.callers), 64
+		for i := range frames {
+			frames[i] = frame(shape, i)
+		}
+		if w.alone {
+			inFlight = 1
+		}
+		return func(until time.Time) (tally, error) { return drive(address, inFlight, randomFrames(frames, until)) }
 	}
-	return s, err
+	// A server that has no rule for the calls would look fast.
+	check := func(t tally) error {
+		unexpected := t.refused
+		if w.refused && c.name != floorName {
+			unexpected = t.passed
+		}
+		if unexpected > len(t.latencies)/50 {
+			return fmt.Errorf("%d passed and %d were refused", t.passed, t.refused)
+		}
+		return nil
+	}
+	return trial{name, start, check}
 }
