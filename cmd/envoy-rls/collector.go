@@ -6,7 +6,7 @@ import (
 )
 
 // heapHeadroom is garbage that may gather between collections, on top of Go's usual allowance.
-const heapHeadroom = 40 << 20
+const heapHeadroom = 56 << 20
 
 // paceCollector makes collections rare while the heap is small, unless GOGC is set, until release is called.
 // A larger GOGC would do that too, but would also multiply a heap that is large with bodies or buckets.

@@ -138,7 +138,7 @@ func TestASlowServerOpensTheBreaker(t *testing.T) {
 	for call := 1; call <= 5; call++ {
 		_, err := charge(t, s, bucketOf(1))
 		down, ok := errors.AsType[*store.UnavailableError](err)
-		if !ok || !strings.Contains(err.Error(), "timeout") || (down.RetryAfter > 0) != (call >= 4) {
+		if !ok || !strings.Contains(err.Error(), "timeout") || (down.RetryAfter > 0) != (call >= 3) {
 			t.Fatalf("call %d: %#v", call, err)
 		}
 	}

@@ -14,37 +14,36 @@ import (
 const (
 	// batchBuckets keeps one call, during which the server does nothing else, to a few milliseconds.
 	batchBuckets = 512
-	// A second call goes out once so many operations wait, so that the server works while replies are handed out.
-	maxSenders, secondSenderAt = 2, 32
 	// A lane turns operations away once it has this many, or the oldest has waited this long.
 	// Both are reached well before Envoy would give up on the call and let the request through.
 	maxQueued    = 16384
 	maxQueueWait = 2 * time.Second
 )
 
-// lane batches without a timer: whatever queues while a call is out goes in the next.
+// lane has one call to the server out at a time. Whatever queues meanwhile goes in the next, with no timer.
 // The timeout and the breaker see only round trips, never time in the queue.
 type lane struct {
 	store    *Store
 	tag      int
 	clockKey string
 	breaker  *breaker
+	encoder  *encoder
 	// rounds counts round trips, so that the prober can tell an idle lane.
 	rounds atomic.Int64
 
 	mu      sync.Mutex
 	queue   []*job
-	senders int
+	sending bool
 }
 
 func newLane(s *Store, tag int) *lane {
-	return &lane{store: s, tag: tag, clockKey: s.keys.clockKey(tag), breaker: newBreaker()}
+	return &lane{store: s, tag: tag, clockKey: s.keys.clockKey(tag), breaker: newBreaker(), encoder: newEncoder()}
 }
 
 func (l *lane) do(j *job) (store.Result, error) {
 	l.mu.Lock()
-	if l.senders == 0 {
-		l.senders++
+	if !l.sending {
+		l.sending = true
 		l.mu.Unlock()
 		return l.sendAlone(j)
 	}
@@ -53,10 +52,7 @@ func (l *lane) do(j *job) (store.Result, error) {
 		l.mu.Unlock()
 		return store.Result{}, store.ErrOverloaded
 	}
-	if l.queue = append(l.queue, j); len(l.queue) >= secondSenderAt && l.senders < maxSenders {
-		l.senders++
-		go l.drain(l.next(nil))
-	}
+	l.queue = append(l.queue, j)
 	l.mu.Unlock()
 	<-j.done
 	return j.result, j.err
@@ -92,9 +88,7 @@ func (l *lane) next(batch []*job) []*job {
 	for buckets := 0; jobs < len(l.queue) && buckets < batchBuckets; jobs++ {
 		buckets += len(l.queue[jobs].op.Buckets)
 	}
-	if jobs == 0 {
-		l.senders--
-	}
+	l.sending = jobs > 0
 	batch = append(batch, l.queue[:jobs]...)
 	l.queue = slices.Delete(l.queue, 0, jobs)
 	return batch
@@ -113,16 +107,12 @@ func (l *lane) roundTrip(batch []*job) error {
 	})
 }
 
-var encoders = sync.Pool{New: func() any { return newEncoder() }}
-
 func (l *lane) call(batch []*job) error {
 	now := ""
 	if clock := l.store.options.Clock; clock != nil {
 		now = strconv.FormatInt(clock().UnixMicro(), 10)
 	}
-	e := encoders.Get().(*encoder)
-	keys, arguments := e.encode(batch, &l.store.keys, l.clockKey, now)
-	encoders.Put(e)
+	keys, arguments := l.encoder.encode(batch, &l.store.keys, l.clockKey, now)
 	// The call serves many requests, so none of their contexts may end it.
 	reply, err := run(context.Background(), l.store.transport, keys, arguments)
 	if err != nil {

@@ -54,8 +54,8 @@ func TestAFrozenRedis(t *testing.T) {
 		}
 	}
 	t.Logf("500 calls took %s", time.Since(began))
-	// Four open the breaker, and then one is tried in each pause.
-	if timeouts, most := r.metric(t, "store_errors_total"), 5+int(time.Since(began)/time.Second); timeouts < 4 || timeouts > most {
+	// Three open the breaker, and then one is tried in each pause.
+	if timeouts, most := r.metric(t, "store_errors_total"), 4+int(time.Since(began)/time.Second); timeouts < 3 || timeouts > most {
 		t.Errorf("500 calls met %d timeouts", timeouts)
 	}
 	get(t, "http://"+r.http+"/readyz")
