@@ -76,7 +76,7 @@ func limitador(binary string) func(*rig, workload) (string, string) {
 			`- { namespace: %s, max_value: %d, seconds: %.0f, conditions: [], variables: ["descriptors[0].ENTRY"] }`, domain, w.limit, w.window.Seconds()), "\n"))
 		address := r.address()
 		r.service = r.start(exec.Command(binary, "--rls-ip", "127.0.0.1", "--rls-port", portOf(address),
-			"--http-host", "127.0.0.1", "--http-port", portOf(r.address()), limits, "redis", "redis://"+r.startRedis()), address)
+			"--http-ip", "127.0.0.1", "--http-port", portOf(r.address()), limits, "redis", "redis://"+r.startRedis()), address)
 		return address, w.each("ENTRY=u#", ",")
 	}
 }

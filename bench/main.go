@@ -20,6 +20,7 @@ var (
 	against  = flag.String("against", "", "regular expression for the servers to run")
 	duration = flag.Duration("duration", 5*time.Second, "load on each server for one workload, in turns with the others")
 	chart    = flag.String("chart", "", "file for an SVG chart of the first two workloads")
+	page     = flag.String("page", "", "file for the page that the replay workload makes")
 )
 
 const (
@@ -43,6 +44,7 @@ var others = []struct {
 		return compareGateways(title, http.MethodPost, "/mcp", sample.ToolCalls("search", 1))
 	}},
 	{"memory", measureMemory},
+	{"replay", measureReplay},
 }
 
 func main() {
@@ -82,5 +84,5 @@ func run() error {
 	if *chart == "" {
 		return nil
 	}
-	return os.WriteFile(*chart, drawChart(tables[:min(2, len(tables))]), 0o644) //nolint:gosec // It is for the docs.
+	return os.WriteFile(*chart, drawChart(tables[:min(2, len(tables))]), 0o644)
 }

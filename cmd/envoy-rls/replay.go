@@ -91,7 +91,7 @@ func writeHTML(path string, report *replay.Report) error {
 	if err := report.WriteHTML(&html); err != nil {
 		return err
 	}
-	return os.WriteFile(path, html.Bytes(), 0o644) //nolint:gosec // The page holds no identity, and is for sharing.
+	return os.WriteFile(path, html.Bytes(), 0o644)
 }
 
 func printReplay(p *page, report *replay.Report) {

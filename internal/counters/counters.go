@@ -33,12 +33,14 @@ func (r *Recorder) Decided(d *limiter.Decision) {
 
 // Run writes until ctx ends, and once more then.
 func (r *Recorder) Run(ctx context.Context, s store.Store) {
-	for ctx.Err() == nil {
+	defer r.write(ctx, s)
+	for {
 		select {
 		case <-time.After(time.Second):
+			r.write(ctx, s)
 		case <-ctx.Done():
+			return
 		}
-		r.write(ctx, s)
 	}
 }
 

@@ -2,7 +2,7 @@ package remote
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // Redis names scripts by SHA-1.
+	"crypto/sha1"
 	"embed"
 	"encoding/hex"
 	"fmt"
@@ -23,7 +23,7 @@ func assemble(parts ...string) (source, sha string) {
 		}
 		text.Write(content)
 	}
-	sum := sha1.Sum([]byte(text.String())) //nolint:gosec // As above.
+	sum := sha1.Sum([]byte(text.String()))
 	return text.String(), hex.EncodeToString(sum[:])
 }
 

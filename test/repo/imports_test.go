@@ -1,0 +1,34 @@
+// Package repo tests the repository itself: its layers and its documents.
+package repo
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"envoy-rls/internal/testbed"
+)
+
+func TestImportsGoOneWay(t *testing.T) {
+	const transport = `google.golang.org/(grpc|protobuf)|github.com/envoyproxy/|envoy-rls/(rls|envoy|cmd)`
+	for packages, forbidden := range map[string]string{
+		"./store ./store/memory ./store/redis ./store/redisrest": transport + `|envoy-rls/(descriptors|jwtclaims|internal)`,
+		"./jwtclaims":        transport + `|envoy-rls/(descriptors|store|internal)`,
+		"./descriptors":      transport + `|envoy-rls/(store/|internal/(limiter|body))|github.com/redis/`,
+		"./internal/limiter": transport + `|envoy-rls/(store/re|internal/(events|metrics))|github.com/redis/`,
+		"./rls":              `envoy-rls/(store/re|envoy|cmd)|github.com/redis/`,
+		"./envoy":            `envoy-rls/(rls|internal/limiter|store/)`,
+		"./cmd/envoy-rls":    `envoy-rls/internal/(testbed|sample|process)|k8s.io/|istio.io/|testing$`,
+	} {
+		list := exec.Command("go", strings.Fields("list -deps "+packages)...)
+		list.Dir = testbed.Root()
+		imports, err := list.Output()
+		if err != nil || !strings.Contains(string(imports), "envoy-rls/") {
+			t.Fatalf("%s: %v", packages, err)
+		}
+		if found := regexp.MustCompile(`(?m)^(`+forbidden+`).*`).FindAllString(string(imports), 3); found != nil {
+			t.Errorf("%s depends on %v", packages, found)
+		}
+	}
+}
