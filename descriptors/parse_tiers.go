@@ -52,8 +52,9 @@ func (p *policyParser) resolveTiers(node yamlread.Node) {
 
 func (p *policyParser) amountOf(class *classDraft, limit *limitDraft, tier string) Amount {
 	source, factor := cmp.Or(limit.base, limit), cmp.Or(limit.times, 1)
-	amount, given := source.flat, true
+	amount := source.flat
 	if source.byTier != nil {
+		var given bool
 		if amount, given = source.byTier[tier]; !given {
 			source.fields.Get("limit").Errorf("this limit has no number for the tier %s: add one, or unlimited", tier)
 		}

@@ -2,6 +2,7 @@ package rls_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"runtime"
 	"slices"
@@ -59,7 +60,7 @@ func TestAShadowLimitShowsOnlyInMetrics(t *testing.T) {
 
 func (s *service) scrape() string {
 	page := httptest.NewRecorder()
-	s.metrics.Handler().ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+	s.metrics.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return page.Body.String()
 }
 

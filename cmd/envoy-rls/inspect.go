@@ -34,7 +34,7 @@ type callerCommand struct {
 	out    output
 }
 
-func (c *callerCommand) attach(command *cobra.Command, stage descriptors.Stage, print func(*page, []bucketState)) *cobra.Command {
+func (c *callerCommand) attach(command *cobra.Command, stage descriptors.Stage, forPeople func(*page, []bucketState)) *cobra.Command {
 	c.policy.add(command)
 	c.out.add(command)
 	c.store.add(command)
@@ -44,7 +44,7 @@ func (c *callerCommand) attach(command *cobra.Command, stage descriptors.Stage, 
 		if err != nil {
 			return err
 		}
-		return show(&c.out, states, print)
+		return show(&c.out, states, forPeople)
 	})
 	return command
 }

@@ -20,7 +20,7 @@ var tariff = Tariff{Methods: []string{"tools/call", "initialize"}, Tools: map[st
 const call = `{"method":"tools/call"}`
 
 var rpcCases = map[string]string{
-	``: "0", " \n": "0", `[]`: "0 batch", `{"method":"ping","id":1}`: "0 id=1", `{"result":` + call + `}`: "0", `"tools/call"`: "0 batch",
+	``: "0", "\r\n": "0", `[]`: "0 batch", `{"method":"ping","id":1}`: "0 id=1", `{"result":` + call + `}`: "0", `"tools/call"`: "0 batch",
 	call: "1", "\ufeff" + call: "1", `[` + call + `]`: "1 batch", `[1,` + call + `,[` + call + `]]`: "2 batch", call + "\n" + call: "2 batch",
 	`{"\u006dethod":"tools\/\u0063all"}`: "1", `{"METHOD":"tools/call"}`: "1", `{"me_thod":"Tools/Call"}`: "1", `{"method":["tools/call"]}`: "1",
 	`{"method":"tools/call","method":"ping"}`: "1", `{"method":"ping","method":"tools/call","method":"tools/call"}`: "1",
@@ -143,7 +143,7 @@ func FuzzReadRPC(f *testing.F) {
 		case err != nil:
 		case rpc.Costs["tools/call"] < least:
 			t.Errorf("%q costs %d, and a server could run %d", text, rpc.Costs["tools/call"], least)
-		case rpc.ID != nil && !(json.Valid(rpc.ID) && utf8.Valid(rpc.ID)):
+		case rpc.ID != nil && (!json.Valid(rpc.ID) || !utf8.Valid(rpc.ID)):
 			t.Errorf("the id %q cannot be echoed", rpc.ID)
 		}
 	})

@@ -81,7 +81,7 @@ func TestRetryAfterIsTrue(t *testing.T) {
 func TestNoSpellingGetsAToolCallThrough(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		var arrived atomic.Int64
-		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "mcp-server"), upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "mcp-server"), upstream: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if body, _ := io.ReadAll(r.Body); len(body) > 0 {
 				arrived.Add(1)
 			}
