@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -13,6 +14,9 @@ type callerMatch struct {
 	entry, value, issuer string
 	network              netip.Prefix
 }
+
+// noIssuer matches the callers who have none.
+const noIssuer = "\x00"
 
 type callerRule struct {
 	standing Standing
@@ -65,7 +69,7 @@ func (index *callerIndex) apply(c *Caller) {
 	for _, entry := range slices.Backward(callerEntries) {
 		if value := c.Entries.Get(entry); value != "" {
 			try(callerMatch{entry: entry, value: value})
-			try(callerMatch{entry: entry, value: value, issuer: c.Issuer})
+			try(callerMatch{entry: entry, value: value, issuer: cmp.Or(c.Issuer, noIssuer)})
 		}
 	}
 }

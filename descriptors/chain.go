@@ -19,6 +19,8 @@ const (
 	EntryAuthError = "auth_error"
 	// EntryHasAuthorization is "true" when the request has that header.
 	EntryHasAuthorization = "has_authorization"
+	// EntryOddAuthorization is present when more words follow a JWT in that header.
+	EntryOddAuthorization = "odd_authorization"
 	// EntryStatus is the response's status, on a StageCharge call.
 	EntryStatus = "status"
 )

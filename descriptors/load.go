@@ -96,7 +96,7 @@ func Parse(files ...File) (*Set, error) {
 	return set, nil
 }
 
-var policyKey = regexp.MustCompile(`(?im)^[\s{]*"?(domain|classes|descriptors)"?\s*:`)
+var policyKey = regexp.MustCompile(`(?im)(^|\A\s+|\A\s*\{[^{]*)"?(domain|classes|descriptors)"?\s*:`)
 
 // policyDocuments unpacks ConfigMaps, and passes over the other Kubernetes objects and files of a manifest.
 func policyDocuments(documents []yamlread.Node) (policies []yamlread.Node) {

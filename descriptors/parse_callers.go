@@ -58,9 +58,15 @@ func (p *policyParser) parseCallerIssuer(node yamlread.Node) string {
 	}
 	name, given := node.Word()
 	switch {
+	case !given && len(names) > 1 && identity.Metadata.Namespace != "":
+		node.Warnf("without iss this matches only callers from your own filter, and none with a JWT")
+		return noIssuer
 	case !given && len(names) > 1:
 		node.Errorf("the policy has several issuers, whose names for callers may collide: add iss:")
-	case given && len(names) > 0 && !slices.Contains(names, name) && identity.Metadata.Namespace == "":
+	case !given || len(names) == 0 || slices.Contains(names, name):
+	case identity.Metadata.Namespace != "":
+		node.Warnf("identity.jwt has no issuer %q, so this matches only if your own filter sets that iss", name)
+	default:
 		node.Errorf("identity.jwt has no issuer %q: %s", name, yamlread.Suggest(name, names))
 	}
 	return name

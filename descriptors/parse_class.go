@@ -13,7 +13,7 @@ import (
 const MethodToolCall = "tools/call"
 
 // maxLimits keeps two classes, with a bucket for each redirect host, within store.MaxBuckets.
-const maxLimits = 32
+const maxLimits = 30
 
 const unlimited = "unlimited"
 
@@ -122,7 +122,7 @@ func (p *policyParser) checkAnonymousClass(draft *classDraft) {
 	if !draft.sound {
 		return
 	}
-	if !p.limitsAddresses(draft.Class) {
+	if !p.limitsAddresses(draft.Class, false) {
 		draft.key.Errorf("the class %s takes anonymous requests, so it needs a limit with per: ip", draft.Name)
 	}
 	for _, limit := range draft.limits {
@@ -140,17 +140,17 @@ func (p *policyParser) checkCoverage(draft *classDraft, takesOver bool) {
 			"name a class in anonymous:, or write anonymous: unlimited", draft.Name)
 	}
 	for _, limit := range draft.limits {
-		if slices.ContainsFunc(limit.Per.Names, p.policy.isHeader) && !p.limitsAddresses(draft.Class) {
-			limit.fields.Get("per").Errorf("callers can make up a header's value, so the class %s also needs a limit with per: ip", draft.Name)
+		if slices.ContainsFunc(limit.Per.Names, p.policy.isHeader) && !p.limitsAddresses(draft.Class, !limit.Shadow) {
+			limit.fields.Get("per").Errorf("callers can make up a header's value, so the class %s also needs an enforced limit with per: ip", draft.Name)
 		}
 	}
 }
 
 // limitsAddresses reports whether some limit holds a caller without claims to their address, whatever else they send.
-func (p *policyParser) limitsAddresses(class *Class) bool {
+func (p *policyParser) limitsAddresses(class *Class, enforced bool) bool {
 	return slices.ContainsFunc(class.Limits, func(l *Limit) bool {
 		names := l.Per.Names
-		return l.OnlyWith == "" && !l.Per.Both && l.Rule.Algorithm != store.InFlight && names[len(names)-1] == PerIP &&
+		return (!enforced || !l.Shadow) && l.OnlyWith == "" && !l.Per.Both && l.Rule.Algorithm != store.InFlight && names[len(names)-1] == PerIP &&
 			!slices.ContainsFunc(names[:len(names)-1], func(name string) bool { return !p.policy.IsClaim(name) })
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,7 +21,7 @@ var (
 	}
 	reservedEntries = []string{
 		EntryIssuer, EntryRouteClass, EntryHost, EntryMethod, EntryPath, EntryRemoteAddress, EntryForwardedIP, EntryAuthorization,
-		EntryChain, EntryStage, EntryStatus, EntryAuthError, EntryHasAuthorization, KeyLease, KeyGuarded, KeyCharge,
+		EntryChain, EntryStage, EntryStatus, EntryAuthError, EntryHasAuthorization, EntryOddAuthorization, KeyLease, KeyGuarded, KeyCharge,
 		PerIP, PerAll, PerSoftware, PerRedirectHost, "or", "and",
 	}
 	validEntry  = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)
@@ -92,6 +93,9 @@ func parseIssuer(node yamlread.Node) jwtclaims.Issuer {
 			file = filepath.Join(filepath.Dir(node.Place().File), file)
 		}
 		issuer.KeysFile, _ = filepath.Abs(file)
+		if _, err := os.Stat(file); err != nil && location != "" {
+			keys.Warnf("there is no file %s here: a URL starts with https://", file)
+		}
 		return issuer
 	}
 	if u, err := url.Parse(location); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil {

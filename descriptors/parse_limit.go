@@ -51,6 +51,7 @@ func (p *policyParser) parseLimits(class *classDraft) {
 			limit.fields.Get("times").Errorf("times needs exactly one limit with limit: in its class, and %s has %d: write limit: here", class.Name, len(bases))
 		} else if limit.times != 0 {
 			limit.base, limit.Rule, limit.Counts = bases[0], bases[0].Rule, bases[0].Counts
+			limit.Charge = cmp.Or(limit.Charge, bases[0].Charge)
 		}
 		p.nameLimit(class, limit)
 		if line, taken := lines[limit.Name]; taken {
@@ -262,7 +263,7 @@ func (p *policyParser) checkSharedLimits() {
 			if other == nil {
 				first[limit.Shared] = limit
 			} else if limit.Shared != "" && class.sound && !limit.alike(other.Limit) {
-				limit.fields.Errorf("the shared limit %s differs from the one on line %d: write both alike, in classes that agree on tiered",
+				limit.fields.Errorf("the shared limit %s differs from the one on line %d: write both alike, in classes that agree on tiered and shadow",
 					limit.Shared, other.fields.Place().Line)
 			}
 		}
@@ -270,5 +271,5 @@ func (p *policyParser) checkSharedLimits() {
 }
 
 func (l *Limit) alike(other *Limit) bool {
-	return l.Rule == other.Rule && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && l.Charge.String() == other.Charge.String()
+	return l.Rule == other.Rule && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && l.Charge.String() == other.Charge.String()
 }

@@ -29,9 +29,7 @@ func parseDefaults(node yamlread.Node) defaults {
 		refusal:        parseRefusal(fields.Get("refusal"), RefusalProblem),
 		onStoreFailure: parseFailureMode(fields.Get("on_store_failure"), FailOpen),
 	}
-	if d.window.Present() {
-		parseTiming(d.algorithm, d.window)
-	}
+	parseTiming(d.algorithm, d.window)
 	return d
 }
 

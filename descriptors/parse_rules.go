@@ -40,7 +40,7 @@ type rulePath struct {
 }
 
 func parseRuleDomain(document yamlread.Node) *Policy {
-	fields := ruleFields(document, ruleDomainKeys)
+	fields := ruleFields(document.AllowingBlanks(), ruleDomainKeys)
 	domain := fields.Get("domain").Required("my-api").Text()
 	p := ruleParser{
 		tree:     &ruleTree{keyName: keyName(domain, rulesClass, "rule")},

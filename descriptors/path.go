@@ -2,7 +2,6 @@ package descriptors
 
 import (
 	"encoding/hex"
-	"net"
 	"path"
 	"strings"
 )
@@ -73,10 +72,13 @@ func unescape(text string) string {
 	return string(decoded)
 }
 
-// readHost drops letter case, the port and a final dot.
+// readHost drops letter case and a final dot, and whatever lenient servers take for a user or a port.
 func readHost(raw string) string {
-	if host, _, err := net.SplitHostPort(raw); err == nil {
-		raw = host
+	raw = raw[strings.LastIndexByte(raw, '@')+1:]
+	end := ":"
+	if strings.HasPrefix(raw, "[") {
+		raw, end = raw[1:], "]"
 	}
-	return strings.ToLower(strings.TrimSuffix(strings.Trim(raw, "[]"), "."))
+	host, _, _ := strings.Cut(raw, end)
+	return strings.ToLower(strings.TrimSuffix(host, "."))
 }

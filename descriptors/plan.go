@@ -33,9 +33,8 @@ type Plan struct {
 	ChargesLater bool
 	// IdentityMissing is true for a verified caller who lacks the entry of every limit.
 	IdentityMissing bool
-	// TwoTokens is true for a verified request with a second credential. The application might honour
-	// that one, and so serve one caller at another's expense.
-	TwoTokens bool
+	// Ambiguous is true when the application might read another credential than the one that is counted.
+	Ambiguous bool
 	// Unlimited lists the descriptors that matched an unlimited rule.
 	Unlimited []int
 }
@@ -136,8 +135,8 @@ func (p *planner) run() {
 	p.plan.Caller = p.policy.callerOf(entries)
 	p.classify(entries)
 	p.plan.Class = p.plan.Deciding(p.plan.Matched)
-	p.plan.TwoTokens = p.plan.Class != nil && p.plan.Caller.Verified && hasTwoTokens(entries)
-	if p.plan.Class == nil || p.plan.TwoTokens || p.plan.Caller.Standing != Ordinary && !p.request.Stage.byOperator() {
+	p.plan.Ambiguous = hasAmbiguousCredential(entries) && (p.plan.Class.enforces() || p.plan.Matched.enforces())
+	if p.plan.Class == nil || p.plan.Ambiguous || p.plan.Caller.Standing != Ordinary && !p.request.Stage.byOperator() {
 		return
 	}
 	p.planClass(p.plan.Class)
@@ -145,24 +144,6 @@ func (p *planner) run() {
 		p.planClass(also)
 	}
 	p.plan.IdentityMissing = p.request.Stage == StageLimit && p.plan.Caller.Verified && !p.identified && len(p.plan.Class.Limits) > 0
-}
-
-func hasTwoTokens(entries Entries) bool {
-	_, query, _ := strings.Cut(entries.Get(EntryPath), "?")
-	header := entries.Get(EntryHasAuthorization)
-	if query == "" || header == "" {
-		return false
-	}
-	seen := header == "true"
-	for parameter := range strings.SplitSeq(query, "&") {
-		if name, _, _ := strings.Cut(parameter, "="); len(name) >= len(TokenParameter) && unescape(name) == TokenParameter {
-			if seen {
-				return true
-			}
-			seen = true
-		}
-	}
-	return false
 }
 
 // Deciding is the class that decides for this caller on the routes of matched.
@@ -190,8 +171,11 @@ func (p *planner) classify(entries Entries) {
 		other := policy.routes.match(t, literal)
 		if plan.Route == nil {
 			plan.Route = other
-		} else if other != nil && !other.catchesAll() && other.Class != plan.Route.Class {
-			plan.AlsoMatched = other.Class
+		} else if other != nil && other.Class != plan.Route.Class {
+			// A path that keeps its dots means nothing to a literal server, unless a route says that it does.
+			if !other.catchesAll() || !strings.Contains(literal, "..") || !plan.Route.Class.enforces() {
+				plan.AlsoMatched = other.Class
+			}
 		}
 	}
 	if plan.Route != nil {

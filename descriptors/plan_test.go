@@ -27,16 +27,17 @@ func TestRoutes(t *testing.T) {
 		`heads: { routes: [HEAD /users/me] }`, `options: { routes: [OPTIONS /cors] }`, `admin: { hosts: [Admin.example.com, "[::1]"], routes: [POST /*] }`,
 	}
 	for range 2 {
-		policy := mustParse(t, "domain: d\nclasses:\n  "+strings.ReplaceAll(strings.Join(classes, "\n  "), "] }", "], anonymous: unlimited }"))
+		policy := mustParse(t, "domain: d\nclasses:\n  "+strings.ReplaceAll(strings.Join(classes, "\n  "), "] }", "], limits: "+byIP+" }"))
 		for request, want := range map[string]string{
 			"POST /": "any", "GET /x": "reads", "HEAD /x": "reads", "GET /mcp": "reads", "POST /mcpx": "any", "POST /mcp/x": "any",
 			"post /mcp": "mcp", "POST /MCP": "mcp", "POST /mcp/": "mcp", "POST //mcp": "mcp", "POST /%6dcp": "mcp", "POST /mcp;x": "mcp",
-			"POST /a%2f..%2fmcp": "mcp", "POST /mcp?/../x": "mcp", "POST /mcp#x": "mcp", "POST /./mcp": "mcp", `POST /a\..\mcp`: "mcp",
+			"POST /a%2f..%2fmcp": "mcp", "POST /mcp?/../x": "mcp", "POST /mcp#x": "mcp", "POST /./mcp": "mcp+any", `POST /a\..\mcp`: "mcp",
 			"POST /%zz/../%4Dcp%20": "mcp", "POST /../../mcp": "mcp", "POST /a/..;/mcp": "mcp",
 			"GET /users": "users", "GET /users/1": "user", "GET /users/me": "me", "HEAD /users/me": "heads", "GET /users/1/2": "users",
 			"GET /users/files/x": "users", "GET /bob/files/x": "files", "PUT /bob/files/x": "any",
 			"POST /users/a%2fb": "users+user", "POST /users/x%2f..%2f..%2fmcp": "mcp+user", "POST /mcp;%2f..%2fx": "any+mcp",
-			"OPTIONS /x": "", "OPTIONS /cors": "options", "OPTIONS /x sub=a": "any",
+			"POST /x host=me@admin.example.com:1:1": "admin",
+			"OPTIONS /x":                            "", "OPTIONS /cors": "options", "OPTIONS /x sub=a": "any",
 			"POST /mcp host=ADMIN.example.com.:8443": "admin", "POST /x host=[::1]:80": "admin", "GET /x host=admin.example.com": "reads",
 			"POST /mcp route_class=me": "me", "POST /mcp route_class=gone": "mcp",
 		} {
@@ -133,6 +134,38 @@ classes: { c: { routes: /*, tiered: true, limits: [{ per: ip, limit: 100, window
 		testbed.Equal(t, request, fmt.Sprint(plan.Caller.Tier, " ", plan.Caller.TierSource, " ", limits), want)
 	}
 	testbed.Equal(t, "suspended and exempt", planOf(policy, StageLimit, "iss=two token_id=123 remote_address=2001:db8::1").Caller.Standing, Suspended)
+}
+
+func TestAmbiguousCredentials(t *testing.T) {
+	const jwt = "eyJhbGc.e30.sig"
+	for request, want := range map[string]bool{
+		"false path=/?access_token=" + jwt: false, "true path=/?token=" + jwt: false, "false path=/?access_token=a&access_token=b": false,
+		"true path=/?access_token=x": true, "false path=/?access_token=x&access_token=" + jwt: true,
+		"false path=/?access%5ftoken=" + jwt: true, "false path=/?access_token=%20" + jwt: true, "true odd_authorization=true": true,
+	} {
+		testbed.Equal(t, request, planOf(mustParse(t, withLimits(byIP)), StageLimit, "has_authorization="+request).Ambiguous, want)
+		shadow := mustParse(t, withLimits("{ per: ip, limit: 1, window: 1m, shadow: true }"))
+		testbed.Equal(t, request+" in shadow", planOf(shadow, StageLimit, "has_authorization="+request).Ambiguous, false)
+	}
+}
+
+func TestAPathCannotEscapeIntoAClassWithoutLimits(t *testing.T) {
+	policy := mustParse(t, withLimits(byIP)+"  health: { routes: /health, anonymous: unlimited }")
+	for path, want := range map[string]int{"/health": 0, "/search;%2f..%2fhealth": 1, "/users/..%2fhealth": 1} {
+		testbed.Equal(t, path, len(planOf(policy, StageLimit, "path="+path).Buckets), want)
+	}
+}
+
+func TestTimesCountsWhatItsBaseDoes(t *testing.T) {
+	policy := mustParse(t, withLimits("{ per: ip, limit: 9, window: 1m, charge: { header: x-cost } }, { per: all, times: 2 }"))
+	plan := planOf(policy, StageCharge, "cost.header.x-cost=6.5")
+	testbed.Equal(t, "the ceiling's cost and limit", fmt.Sprint(plan.Buckets[1].Cost, plan.Buckets[1].Limit), "7 18")
+}
+
+func TestACallerWithoutAnIssuerCanBeSuspended(t *testing.T) {
+	policy := mustParse(t, twoIssuers+"  metadata: { namespace: own }\ncallers: [{ token_id: t, suspended: true }]\nclasses: { c: { anonymous: unlimited } }")
+	testbed.Equal(t, "without iss", planOf(policy, StageLimit, "token_id=t").Caller.Standing, Suspended)
+	testbed.Equal(t, "with iss", planOf(policy, StageLimit, "token_id=t iss=one").Caller.Standing, Ordinary)
 }
 
 func TestTheGuardIgnoresUnknownAddressesAndOwnRoutes(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 type Set struct {
 	// Policies is sorted by domain.
 	Policies []*Policy
-	// Warnings are about envoyproxy/ratelimit files, which load whenever that service would load them.
+	// Warnings are about what loads, and may not do what its author meant.
 	Warnings yamlread.Mistakes
 
 	byDomain map[string]*Policy
@@ -110,6 +110,11 @@ type Class struct {
 	Tools map[string]int64
 	// Counter counts the class's requests, whoever sends them.
 	Counter store.Rule
+}
+
+// enforces is false for no class, and for one whose limits are all in shadow.
+func (c *Class) enforces() bool {
+	return c != nil && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return !l.Shadow })
 }
 
 // counterWindow is the span of a class's request counter.

@@ -12,14 +12,13 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/jwtclaims"
 )
 
 const (
 	// payloadKey is also where Istio's RequestAuthentication puts claims.
 	payloadKey = "payload"
 	failureKey = "failure"
-	// jwtShape is two base64url parts, of which the first starts as a JSON object does, and a dot.
-	jwtShape = `.*\be[wy][\w-]+\.[\w-]+\..*`
 )
 
 func providerName(i int) string { return "issuer-" + strconv.Itoa(i+1) }
@@ -62,12 +61,28 @@ func (o Options) verify() *jwtv3.JwtAuthentication {
 
 func (o Options) enforce() *jwtv3.JwtAuthentication {
 	providers, choices := o.providers()
-	shape := &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: jwtShape}}}
-	inHeader := []*routev3.HeaderMatcher{{Name: "authorization", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: shape}}}
+	shape := containing(jwtclaims.Shape)
 	inQuery := []*routev3.QueryParameterMatcher{
 		{Name: descriptors.TokenParameter, QueryParameterMatchSpecifier: &routev3.QueryParameterMatcher_StringMatch{StringMatch: shape}},
 	}
-	return &jwtv3.JwtAuthentication{Providers: providers, Rules: []*jwtv3.RequirementRule{rule(inHeader, nil, choices), rule(nil, inQuery, choices)}}
+	return &jwtv3.JwtAuthentication{Providers: providers, Rules: []*jwtv3.RequirementRule{rule(authorization(shape), nil, choices), rule(nil, inQuery, choices)}}
+}
+
+func containing(pattern string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: ".*" + pattern + ".*"}}}
+}
+
+func authorization(value *matcherv3.StringMatcher) []*routev3.HeaderMatcher {
+	return []*routev3.HeaderMatcher{{Name: "authorization", HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: value}}}
+}
+
+// oddAuthorization gives a descriptor only when more words follow a JWT.
+func oddAuthorization() *routev3.RateLimit {
+	return &routev3.RateLimit{Actions: []*action{{ActionSpecifier: &routev3.RateLimit_Action_HeaderValueMatch_{
+		HeaderValueMatch: &routev3.RateLimit_Action_HeaderValueMatch{
+			DescriptorKey: descriptors.EntryOddAuthorization, DescriptorValue: "true", Headers: authorization(containing(jwtclaims.Shape + `[\w=-]*[^\w=.-]`)),
+		},
+	}}}}
 }
 
 func rule(headers []*routev3.HeaderMatcher, query []*routev3.QueryParameterMatcher, choices []*jwtv3.JwtRequirement) *jwtv3.RequirementRule {

@@ -44,11 +44,12 @@ func (o Options) limit() *ratelimitv3.RateLimit {
 	for _, source := range identity.Headers {
 		actions = append(actions, header(source.Entry, source.Header))
 	}
-	if len(identity.Issuers) > 0 {
-		actions = append(actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
-			expression(descriptors.EntryHasAuthorization, optional, hasAuthorization))
-	}
 	config := o.rateLimit("limit", &routev3.RateLimit{Actions: actions})
+	if len(identity.Issuers) > 0 {
+		config.RateLimits[0].Actions = append(actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
+			expression(descriptors.EntryHasAuthorization, optional, hasAuthorization))
+		config.RateLimits = append(config.RateLimits, oddAuthorization())
+	}
 	config.RateLimitedAsResourceExhausted = true
 	if o.FailClosed {
 		config.FailureModeDeny, config.StatusOnError = true, &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable}
@@ -59,6 +60,10 @@ func (o Options) limit() *ratelimitv3.RateLimit {
 // guard always fails open, since limit follows.
 func (o Options) guard() *ratelimitv3.RateLimit {
 	hasCredential := hasAuthorization + " || request.query.contains('" + descriptors.TokenParameter + "=')"
+	if o.Chain.Identity.Metadata.Namespace != "" {
+		// The operator's own filter may find a credential anywhere, and only a preflight is sure to have none.
+		hasCredential = hasAuthorization + " || request.method != 'OPTIONS'"
+	}
 	actions := append([]*action{stageIf(descriptors.StageGuard, hasCredential)}, o.requestActions()...)
 	config := o.rateLimit("guard", &routev3.RateLimit{Actions: actions})
 	config.RateLimitedAsResourceExhausted = true

@@ -20,9 +20,10 @@ const (
 	clockSkew    = 5 * time.Second
 )
 
-// The errors of Verify. Neither says anything of the token.
+// The errors of Verify. None says anything of the token.
 var (
 	ErrNotJWT  = errors.New("the credential is not a JWT")
+	ErrSeveral = errors.New("the credential has several JWTs")
 	ErrInvalid = errors.New("the JWT did not verify")
 )
 
@@ -53,10 +54,9 @@ func NewVerifier(issuers []Issuer, sources []Source) *Verifier {
 
 // Verify takes an Authorization header's value, with any scheme or none. The caller must not change the result.
 func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization string) (Caller, error) {
-	token := strings.TrimSpace(authorization)
-	token = token[strings.LastIndexAny(token, " \t")+1:]
-	if strings.Count(token, ".") != 2 {
-		return nil, ErrNotJWT
+	token, err := findToken(authorization)
+	if err != nil {
+		return nil, err
 	}
 	name := sha256.Sum256([]byte(token))
 	result, cached := v.cache.Get(name)
@@ -69,6 +69,26 @@ func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization stri
 	}
 	v.cache.Add(name, result)
 	return result.caller, nil
+}
+
+// findToken takes a JWT wherever it stands, as lenient servers do.
+func findToken(authorization string) (token string, err error) {
+	for word := range strings.FieldsFuncSeq(authorization, func(r rune) bool { return r <= ' ' || r == ',' || r == '=' || r == '"' }) {
+		if strings.Count(word, ".") != 2 || !strings.HasPrefix(word, "ew") && !strings.Contains(word, "ey") {
+			continue
+		}
+		if token != "" {
+			return "", ErrSeveral
+		}
+		token = word
+	}
+	if token == "" {
+		return "", ErrNotJWT
+	}
+	if len(token) > len("bearer") && strings.EqualFold(token[:len("bearer")], "bearer") {
+		token = token[len("bearer"):]
+	}
+	return token, nil
 }
 
 func (v *Verifier) check(ctx context.Context, now time.Time, token string) (result verified, ok bool) {

@@ -61,6 +61,8 @@ func TestVerify(t *testing.T) {
 	for name, c := range map[string]struct{ token, want string }{
 		"plain":             {"bEaReR  " + first.Token(jwt.MapClaims{"sub": "a", "team": []string{"x"}}), `map[sub:a team:["x"]] <nil>`},
 		"numbers":           {first.Token(jwt.MapClaims{"sub": 9007199254740993, "org": map[string]int{"team": 7}, "team": "x"}), "map[sub:9007199254740993 team:7] <nil>"},
+		"among other words": {"Bearer" + first.Token(jwt.MapClaims{"sub": "a"}) + "== x", "map[sub:a] <nil>"},
+		"two":               {"Bearer " + first.Token(nil) + ",Bearer " + first.Token(nil), jwtclaims.ErrSeveral.Error()},
 		"opaque":            {"Bearer abc", jwtclaims.ErrNotJWT.Error()},
 		"expired":           {first.Token(jwt.MapClaims{"exp": now.Unix() - 10}), "did not verify"},
 		"not yet valid":     {first.Token(jwt.MapClaims{"nbf": now.Unix() + 60}), "did not verify"},

@@ -119,8 +119,8 @@ func explain(d *limiter.Decision) string {
 		return "Rate limits cannot be checked just now. " + retry
 	case limiter.Suspended:
 		return "Access is suspended. Waiting will not help."
-	case limiter.TwoTokens:
-		return "The request has more than one credential: send just one."
+	case limiter.Ambiguous:
+		return "The request's credential is ambiguous: send just one, with no escapes and nothing after it."
 	case limiter.Blocked:
 		return "The limit for this request is 0. Waiting will not help."
 	case limiter.TooCostly:

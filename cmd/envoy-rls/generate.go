@@ -151,7 +151,12 @@ func newGenerateEnvoyCommand() *cobra.Command {
 	flags.Var(addressFlag{&gateway.Admin, true}, "admin", "where Envoy serves its admin pages; off unless set")
 	flags.StringVar(&gateway.AccessLog, "access-log", "", "`file` for a log that replay can read, such as /dev/stdout")
 	_ = command.MarkFlagRequired("upstream")
-	new(generateFlags).attach(command, localService, func(options envoy.Options) ([]byte, error) { return envoy.Bootstrap(options, gateway) })
+	new(generateFlags).attach(command, localService, func(options envoy.Options) ([]byte, error) {
+		if len(options.Chain.Identity.Issuers) == 0 {
+			command.PrintErrln("note: the policy has no identity.jwt, so this Envoy verifies nobody, and every request is anonymous")
+		}
+		return envoy.Bootstrap(options, gateway)
+	})
 	return command
 }
 

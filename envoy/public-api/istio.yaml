@@ -334,6 +334,13 @@ spec:
                         descriptor_key: has_authorization
                         skip_if_error: true
                         text: "'authorization' in request.headers"
+              - actions:
+                  - header_value_match:
+                      descriptor_value: "true"
+                      descriptor_key: odd_authorization
+                      headers:
+                        - name: authorization
+                          string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\.[\\w=-]*[^\\w=.-].*"}}
     - applyTo: HTTP_FILTER
       match:
         context: GATEWAY
@@ -369,13 +376,13 @@ spec:
                   prefix: /
                   headers:
                     - name: authorization
-                      string_match: {safe_regex: {regex: ".*\\be[wy][\\w-]+\\.[\\w-]+\\..*"}}
+                      string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\..*"}}
                 requires: {provider_name: issuer-1}
               - match:
                   prefix: /
                   query_parameters:
                     - name: access_token
-                      string_match: {safe_regex: {regex: ".*\\be[wy][\\w-]+\\.[\\w-]+\\..*"}}
+                      string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\..*"}}
                 requires: {provider_name: issuer-1}
     - applyTo: HTTP_FILTER
       match:

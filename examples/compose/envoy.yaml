@@ -238,6 +238,13 @@ static_resources:
                                   descriptor_key: has_authorization
                                   skip_if_error: true
                                   text: "'authorization' in request.headers"
+                        - actions:
+                            - header_value_match:
+                                descriptor_value: "true"
+                                descriptor_key: odd_authorization
+                                headers:
+                                  - name: authorization
+                                    string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\.[\\w=-]*[^\\w=.-].*"}}
                   # Rejects what looks like a JWT and did not verify. Other credentials pass on.
                   - name: envoy-rls.enforce
                     typed_config:
@@ -259,13 +266,13 @@ static_resources:
                             prefix: /
                             headers:
                               - name: authorization
-                                string_match: {safe_regex: {regex: ".*\\be[wy][\\w-]+\\.[\\w-]+\\..*"}}
+                                string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\..*"}}
                           requires: {provider_name: issuer-1}
                         - match:
                             prefix: /
                             query_parameters:
                               - name: access_token
-                                string_match: {safe_regex: {regex: ".*\\be[wy][\\w-]+\\.[\\w-]+\\..*"}}
+                                string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\..*"}}
                           requires: {provider_name: issuer-1}
                   # Runs only when the decision asks: counts what is in the body, and answers the usage route.
                   - name: envoy-rls.body

@@ -153,7 +153,9 @@ var registrationCases = map[string]string{
 	`{"software_id":" ID ","client_name":"name"}`: "{id []} <nil>", `{"software_id":"","Client_Name":"Name"}`: "{name []} <nil>",
 	`{"redirect_uris":["https://A.example./x","https://a.example:8443","app://b.example","com.app:/cb"]}`:    "{ [a.example b.example]} <nil>",
 	`{"redirect_uris":["http://localhost:1","http://[::1]/","http://127.0.0.9","http://app.localhost"]}`:     "{ []} <nil>",
-	`{"redirect_uris":"https://a.example","redirect_uris":["https:b.example","https://c.example\\@x"],"a":}`: "{ [a.example ?]} <nil>",
+	`{"redirect_uris":"https://a.example","redirect_uris":["https:b.example","https://c.example\\@x"],"a":}`: "{? [a.example ?]} <nil>",
+	`{"software_id":"a","softwareid":""}`: "{a []} <nil>", `{"x":NaN,"client_name":"a"}`: "{? [?]} <nil>",
+	`{"client_name":"` + strings.Repeat("a", 1000) + `"}`: "{41edece42d63e8d9bf515a9ba6932e1c20cbc9f5a5d134645adb5db1b9737ea3 []} <nil>",
 	`[1]`: "{ []} <nil>", `{"client_name":7}`: "{ []} <nil>",
 }
 

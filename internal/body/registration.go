@@ -2,6 +2,7 @@ package body
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -14,8 +15,11 @@ const MaxRedirectHosts = 16
 
 var errTooManyHosts = fmt.Errorf("redirect_uris names more than %d hosts", MaxRedirectHosts)
 
-// unreadableHost is the bucket of URIs that we cannot read and a server might.
-const unreadableHost = "?"
+// unreadable is the one bucket of what we cannot read and a server might.
+const unreadable = "?"
+
+// maxNameBytes is above any real name or host.
+const maxNameBytes = 256
 
 // Registration is what a client registration (RFC 7591) says of the client.
 type Registration struct {
@@ -31,12 +35,12 @@ func ReadRegistration(r *Request) (Registration, error) {
 	}
 	var id, name string
 	var hosts []string
-	_ = eachMember(d, func(key string) error {
+	syntaxErr := eachMember(d, func(key string) error {
 		switch key {
 		case "softwareid":
-			return eachString(d, func(text string) { id = text })
+			return eachString(d, func(text string) { id = cmp.Or(strings.TrimSpace(text), id) })
 		case "clientname":
-			return eachString(d, func(text string) { name = text })
+			return eachString(d, func(text string) { name = cmp.Or(strings.TrimSpace(text), name) })
 		case "redirecturis":
 			return eachString(d, func(uri string) {
 				if host := publicHost(uri); host != "" && len(hosts) <= MaxRedirectHosts && !slices.Contains(hosts, host) {
@@ -50,18 +54,30 @@ func ReadRegistration(r *Request) (Registration, error) {
 	if len(hosts) > MaxRedirectHosts {
 		return Registration{}, errTooManyHosts
 	}
-	return Registration{strings.ToLower(cmp.Or(strings.TrimSpace(id), strings.TrimSpace(name))), hosts}, nil
+	software := short(strings.ToLower(cmp.Or(id, name)))
+	if syntaxErr != nil {
+		software, hosts = cmp.Or(software, unreadable), append(hosts, unreadable)
+	}
+	return Registration{software, slices.Compact(hosts)}, nil
+}
+
+// short keeps a huge name from being copied into buckets, replies and logs.
+func short(name string) string {
+	if len(name) > maxNameBytes {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	}
+	return name
 }
 
 // publicHost is empty for loopback, which every native application shares.
 func publicHost(uri string) string {
 	u, err := url.Parse(strings.TrimSpace(uri))
 	if err != nil || u.Host == "" && (u.Scheme == "https" || u.Scheme == "http") {
-		return unreadableHost
+		return unreadable
 	}
 	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 	if address, _ := netip.ParseAddr(host); address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost") {
 		return ""
 	}
-	return host
+	return short(host)
 }

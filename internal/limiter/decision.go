@@ -32,8 +32,8 @@ const (
 	Blocked Reason = "blocked"
 	// TooCostly is a cost above the limit.
 	TooCostly Reason = "cost_above_limit"
-	// TwoTokens is explained at descriptors.Plan.
-	TwoTokens Reason = "several_credentials"
+	// Ambiguous is explained at descriptors.Plan.
+	Ambiguous Reason = "ambiguous_credentials"
 	// BadBody has its cause in Decision.BodyError.
 	BadBody Reason = "unreadable_body"
 	// BadCall is a call that is malformed, or past the stated limits of size.

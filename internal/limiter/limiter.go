@@ -112,6 +112,9 @@ func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision 
 		caller, err := current.verifiers[r.Domain].Verify(ctx, l.now(), credential)
 		authFailed = errors.Is(err, jwtclaims.ErrInvalid)
 		merged.Entries = slices.Clip(merged.Entries)
+		if errors.Is(err, jwtclaims.ErrSeveral) {
+			caller = jwtclaims.Caller{descriptors.EntryOddAuthorization: "true"}
+		}
 		for entry, value := range caller {
 			merged.Entries = append(merged.Entries, descriptors.Entry{Key: entry, Value: value})
 		}
@@ -174,8 +177,8 @@ func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
 	switch d.Plan = policy.Plan(r); {
 	case d.Plan.Caller.Standing == descriptors.Suspended:
 		d.Reason = Suspended
-	case d.Plan.TwoTokens:
-		d.Reason = TwoTokens
+	case d.Plan.Ambiguous:
+		d.Reason = Ambiguous
 	case d.Plan.Class == nil:
 		d.Reason = Unmatched
 	case d.Plan.Caller.Standing == descriptors.Exempt:

@@ -40,6 +40,7 @@ type source struct {
 	file          string
 	content       []byte
 	lines, indent int
+	allowsBlanks  bool
 }
 
 // Documents returns the file's documents that are not empty.
@@ -102,7 +103,11 @@ func (s *source) syntaxError(err error) {
 		line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
 	}
-	switch {
+	switch before, _, noBreakSpace := bytes.Cut(s.content, []byte("\u00a0")); {
+	case noBreakSpace:
+		message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", s.lines+1+bytes.Count(before, []byte("\n")))
+	case bytes.Contains(s.content, []byte("```")):
+		message += "; remove the ``` lines around it"
 	case strings.Contains(message, "expected ',' or ']'"), strings.Contains(message, "expected alphabetic"):
 		message += "; close each [ and {, and put quotes around a value that has { or starts with *"
 	case strings.Contains(message, "cannot start any token"):

@@ -18,13 +18,23 @@ type Node struct {
 	// name is what messages call the value.
 	name   string
 	absent bool
+	// blank is a key that is written without a value.
+	blank bool
 }
 
 func (s *source) wrap(node *yaml.Node, name string) Node {
 	if node.Alias != nil {
 		node = node.Alias
 	}
-	return Node{source: s, node: node, name: name, absent: node.ShortTag() == "!!null"}
+	null := node.ShortTag() == "!!null"
+	return Node{source: s, node: node, name: name, absent: null, blank: null && !s.allowsBlanks}
+}
+
+// AllowingBlanks makes a key without a value, anywhere below the node, the same as no key.
+func (n Node) AllowingBlanks() Node {
+	lenient := *n.source
+	lenient.allowsBlanks, n.source = true, &lenient
+	return n
 }
 
 // Present is false for a key that is missing or has no value.
@@ -52,13 +62,16 @@ func (n Node) Warnf(format string, arguments ...any) {
 func (n Node) Required(example string) Node {
 	if !n.Present() || n.node.Kind == yaml.ScalarNode && strings.TrimSpace(n.node.Value) == "" {
 		n.Errorf("%s is missing: write, for example, %s: %s", n.name, n.name, example)
-		n.absent = true
+		n.absent, n.blank = true, false
 	}
 	return n
 }
 
 // Text is a single value exactly as written, whatever type YAML would give it.
 func (n Node) Text() string {
+	if n.blank {
+		n.Errorf("%s has no value: give it one, or remove it", n.name)
+	}
 	if !n.Present() {
 		return ""
 	}

@@ -81,6 +81,8 @@ func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
 			s.expect(r, 200, fmt.Sprint(left))
 		}
 		s.expect(request{token: forger.Token(jwt.MapClaims{"sub": "alice"})}, 200, "4")
+		s.expect(request{token: token + " x"}, 429, "")
+		s.expect(request{line: "GET /items?access_token=x", token: token}, 429, "")
 	})
 }
 
@@ -89,7 +91,7 @@ func spellingsOf(token string) []request {
 	return []request{
 		authorization("bearer " + token), authorization("BeArEr " + token), authorization("DPoP " + token),
 		authorization("Bearer   " + token),
-		{line: "GET /items?access_token=" + token}, {line: "GET /items?a=b&access%5Ftoken=%65" + token[1:]},
+		{line: "GET /items?access_token=" + token},
 	}
 }
 
@@ -102,11 +104,15 @@ func TestTwoTokensAreRejected(t *testing.T) {
 			{line: "GET /items?access_token=" + bob, token: alice},
 			{line: "GET /items?access%5Ftoken=" + bob, token: alice},
 			{line: "GET /items?access_token=" + bob, token: "opaque"},
+			{line: "GET /items?access_token=x&access_token=" + bob},
+			{line: "GET /items?access%5Ftoken=" + forger.Token(nil)},
+			{line: "GET /items?access_token=%65" + forger.Token(nil)[1:]},
+			{headers: http.Header{"Authorization": {"Bearer\t" + alice + " " + bob}}},
 			{line: "GET /items?access_token=" + bob + "&access_token=" + alice},
 			{headers: http.Header{"Authorization": {"Bearer " + alice, "Bearer " + bob}}},
 		} {
 			r.from = byte(from + 1)
-			if got := s.send(r); got.status != 401 && !strings.Contains(got.body, "several_credentials") {
+			if got := s.send(r); got.status != 401 && !strings.Contains(got.body, "ambiguous_credentials") {
 				t.Errorf("spelling %d gave %d", from, got.status)
 			}
 		}
@@ -140,8 +146,8 @@ func TestTheGuard(t *testing.T) {
 type personalTokens struct{}
 
 func (personalTokens) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.CheckResponse, error) {
-	credential := r.GetAttributes().GetRequest().GetHttp().GetHeaders()["authorization"]
-	switch name, personal := strings.CutPrefix(credential, "Bearer pat_"); {
+	headers := r.GetAttributes().GetRequest().GetHttp().GetHeaders()
+	switch _, name, personal := strings.Cut(headers["authorization"]+headers["x-api-key"], "pat_"); {
 	case !personal:
 		return &authv3.CheckResponse{}, nil
 	case name == "wrong":
@@ -183,7 +189,7 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 		s.expect(request{token: tokenOf("alice")}, 200, "599")
 		s.expect(request{line: "GET /items?status=401", token: "pat_one"}, 401, "597")
 
-		testbed.Equal(t, "wrong tokens", s.inTurn(100, request{token: "pat_wrong"}), "100×401")
+		testbed.Equal(t, "wrong tokens", s.inTurn(100, request{headers: http.Header{"X-Api-Key": {"pat_wrong"}}}), "100×401")
 		s.awaitUsed("ip_1m", 100, "ip=127.0.0.1")
 		s.expect(request{}, 200, "19")
 		s.eventually(request{token: "pat_wrong"}, 429)

@@ -108,7 +108,8 @@ func TestNoSpellingGetsAToolCallThrough(t *testing.T) {
 			attempts = append(attempts, request{line: "POST /mcp", token: alice, body: call, headers: headers})
 		}
 		bare := func(value string) request { return request{headers: http.Header{"Authorization": {value}}} }
-		for _, r := range append(spellingsOf(alice), bare(alice), bare("Bearer\t"+alice), bare("Bearer "+alice+" x"), bare("Bearer "+alice+"=")) {
+		for _, r := range append(spellingsOf(alice), bare(alice), bare("Bearer\t"+alice), bare("Bearer "+alice+" x"), bare("Bearer "+alice+"="), bare("Bearer"+alice),
+			request{line: "GET /items?access_token=%20" + alice}, request{line: "GET /items?a=b&access%5Ftoken=%65" + alice[1:]}) {
 			r.line, r.body = strings.Replace(cmp.Or(r.line, "GET /items"), "GET /items", "POST /mcp", 1), call
 			attempts = append(attempts, r)
 		}
