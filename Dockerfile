@@ -5,7 +5,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=dev
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/ ./cmd/envoy-rls ./examples/sample
+    go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/ ./cmd/envoy-rls ./examples/sample && mkdir /empty
 
 # The application of the compose example.
 FROM scratch AS sample
@@ -15,6 +15,7 @@ ENTRYPOINT ["/sample"]
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build --chown=65532:65532 /empty /tmp
 COPY --from=build /out/envoy-rls /envoy-rls
 USER 65532:65532
 ENV ENVOY_RLS_ENV=production ENVOY_RLS_GRPC=:8081 ENVOY_RLS_HTTP=:8080 ENVOY_RLS_POLICY=/etc/envoy-rls

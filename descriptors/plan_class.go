@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"envoy-rls/store"
 )
@@ -189,6 +190,11 @@ func (p *planner) valueOf(name, redirectHost string) string {
 		return p.plan.Caller.Entries.Get(name)
 	}
 }
+
+var noAddress = string(appendParts(nil, "", PerIP, UnknownAddress))
+
+// OwnedByNoAddress reports whether a bucket is one that all requests without an address share.
+func OwnedByNoAddress(b *store.Bucket) bool { return strings.Contains(b.Owner, noAddress) }
 
 func appendParts(text []byte, parts ...string) []byte {
 	for _, part := range parts {

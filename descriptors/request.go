@@ -33,8 +33,10 @@ type Override struct {
 
 // Body is what a request's body holds, as far as limits care.
 type Body struct {
-	// Costs is by JSON-RPC method.
-	Costs         map[string]int64 `json:"costs,omitempty"`
+	// Costs has each JSON-RPC method that was looked for, even at 0.
+	Costs map[string]int64 `json:"costs,omitempty"`
+	// ToolCalls is by tool, so that a log can be priced again.
+	ToolCalls     map[string]int64 `json:"tool_calls,omitempty"`
 	Software      string           `json:"software,omitempty"`
 	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // ErrOverloaded means that the store is too busy to take the operation. It is no sign of an outage.
-var ErrOverloaded = errors.New("the store's queue is full")
+var ErrOverloaded = errors.New("the store is too busy")
 
 // UnavailableError means that the store failed, or failed so lately that it was not asked.
 // Its text never holds a password, a token or a key.

@@ -33,6 +33,9 @@ type Op struct {
 	Buckets []Bucket
 	// Lease names the slot that the operation takes from, or gives back to, each InFlight bucket.
 	Lease Lease
+	// PassesInOutage says that the request will go on if the store is unavailable. The shards that answer
+	// then keep their charges, and so go on limiting. Otherwise they give them back.
+	PassesInOutage bool
 }
 
 // Lease is a random name for one request's slots.

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"os"
 	"strings"
 
 	"envoy-rls/descriptors"
@@ -18,6 +21,10 @@ func parseEntries(policy *descriptors.Policy, arguments []string) (entries descr
 			return nil, usageError{err}
 		}
 		entries = append(entries, entry)
+	}
+	if !policy.HasRules() && entries.Get(descriptors.EntryPath) != "" && entries.Get(descriptors.EntryMethod) == "" {
+		fmt.Fprintln(os.Stderr, "note: no method is given, so this is for method=GET")
+		entries = append(entries, descriptors.Entry{Key: descriptors.EntryMethod, Value: http.MethodGet})
 	}
 	return entries, nil
 }

@@ -67,9 +67,12 @@ Every flag can also be set in the environment: --redis-url is ENVOY_RLS_REDIS_UR
 
 // readEnvironment fills the flags that the command line leaves unset.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
+	// A secret and the file that holds it are one setting.
+	typed := map[string]bool{}
+	flags.Visit(func(flag *pflag.Flag) { typed[strings.TrimSuffix(flag.Name, "-file")] = true })
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "ENVOY_RLS_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "version" && err == nil {
+		if value := os.Getenv(name); value != "" && !typed[strings.TrimSuffix(flag.Name, "-file")] && flag.Name != "version" && err == nil {
 			if err = flags.Set(flag.Name, value); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}

@@ -101,7 +101,7 @@ func printReplay(p *page, report *replay.Report) {
 		p.linef("%s", note)
 	}
 	p.linef("Would be refused: %s. Only by a shadow limit: %s. In no class: %s.",
-		plain.Number(report.Refused), plain.Number(report.ShadowRefused), plain.Number(report.Unmatched))
+		report.RefusedInWords(), plain.Number(report.ShadowRefused), plain.Number(report.Unmatched))
 	if report.Comparison != nil {
 		printComparison(p, report.Rows, report.Comparison)
 		return
@@ -126,7 +126,7 @@ func printReplay(p *page, report *replay.Report) {
 
 func printComparison(p *page, before []replay.Row, after *replay.Comparison) {
 	p.linef("Under the second policy: %s, of which %s newly. Newly allowed: %s.",
-		plain.Number(after.Refused), plain.Number(after.NewlyRefused), plain.Number(after.NewlyAllowed))
+		after.RefusedInWords(), plain.Number(after.NewlyRefused), plain.Number(after.NewlyAllowed))
 	p.blank()
 	p.row("CLASS", "NAME", "TIER", "LIMIT", "REFUSED", "OF CALLERS")
 	listed := map[[3]string]bool{}

@@ -121,17 +121,19 @@ func (f *storeFlags) open(monitor store.Monitor) (store.Store, error) {
 		return nil, err
 	}
 	keySecret, keyErr := f.keySecret.read()
-	sentinelPassword, sentinelErr := f.sentinelPassword.read()
 	_, passwordErr := f.password.read()
 	_, tokenErr := f.restToken.read()
 	_, tlsErr := f.redisTLS.Client()
-	if err := cmp.Or(keyErr, sentinelErr, passwordErr, tokenErr, tlsErr); err != nil {
+	if err := cmp.Or(keyErr, passwordErr, tokenErr, tlsErr); err != nil {
 		return nil, err
 	}
 	shared := remote.Options{Prefix: f.prefix, Secret: keySecret, Monitor: monitor}
 	switch f.kind() {
 	case storeRedis:
-		options := redis.Options{Options: shared, URL: f.redisURL, Mode: f.redisMode, Timeout: f.timeout, SentinelPassword: sentinelPassword}
+		options := redis.Options{Options: shared, URL: f.redisURL, Mode: f.redisMode, Timeout: f.timeout}
+		if f.sentinelPassword.given() {
+			options.SentinelPassword = f.sentinelPassword.read
+		}
 		if f.password.given() {
 			options.Password = f.password.read
 		}

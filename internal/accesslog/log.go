@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -73,7 +74,7 @@ const recordHead = 12
 func (l *Log) spillRun() (err error) {
 	if l.spill == nil {
 		if l.spill, err = os.CreateTemp("", "envoy-rls-replay"); err != nil {
-			return err
+			return fmt.Errorf("a long log is sorted through a temporary file, so set TMPDIR to a folder that can be written: %w", err)
 		}
 		// Without a name, the identities in it are gone however the process ends.
 		if err := os.Remove(l.spill.Name()); err != nil {

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -68,12 +69,23 @@ func (p *parser) set(name string, value []byte) {
 	if wanted && !seen {
 		p.seen[name] = true
 	}
+	if name == descriptors.KeyBody && len(value) > 0 {
+		p.noteBodyFields(value)
+	}
 	if name == descriptors.EntryPath {
 		value, _, _ = bytes.Cut(value, []byte("?"))
 	}
 	if wanted && len(value) > 0 && string(value) != "-" {
 		p.packed = pack(pack(p.packed, []byte(name)), value)
 		p.routed = p.routed || name == descriptors.EntryPath || name == descriptors.EntryRouteClass
+	}
+}
+
+func (p *parser) noteBodyFields(body []byte) {
+	for field, seen := range p.seen {
+		if key, inBody := strings.CutPrefix(field, BodyField("")); inBody && !seen {
+			p.seen[field] = bytes.Contains(body, []byte(`"`+key+`":`))
+		}
 	}
 }
 

@@ -17,6 +17,9 @@ const (
 	FieldForwardedFor = "x_forwarded_for"
 )
 
+// BodyField names a key within the field descriptors.KeyBody. Log.Has can be asked for it.
+func BodyField(key string) string { return descriptors.KeyBody + "." + key }
+
 // Record is one request. It is packed, since many wait to be sorted.
 type Record struct {
 	micros int64

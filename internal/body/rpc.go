@@ -25,6 +25,14 @@ type Tariff struct {
 	Tools map[string]int64
 }
 
+// Price is the cost of one call of a tool.
+func (t Tariff) Price(tool string) int64 {
+	if cost, priced := t.Tools[strings.ToLower(tool)]; priced {
+		return cost
+	}
+	return 1
+}
+
 // RPC is what a JSON-RPC body holds.
 type RPC struct {
 	// Costs is by the tariff's methods.
@@ -47,6 +55,9 @@ func ReadRPC(r *Request, tariff Tariff) (*RPC, error) {
 	s := rpcScanner{
 		decoder: d, tariff: tariff, named: make([]bool, len(tariff.Methods)),
 		rpc: &RPC{Costs: map[string]int64{}, ToolCalls: map[string]int64{}},
+	}
+	for _, method := range tariff.Methods {
+		s.rpc.Costs[method] = 0
 	}
 	for values := 0; err == nil; values++ {
 		if d.PeekKind() == '{' {
@@ -127,11 +138,7 @@ func (s *rpcScanner) readMember(key string) error {
 }
 
 func (s *rpcScanner) nameTool(name string) {
-	cost, priced := s.tariff.Tools[strings.ToLower(name)]
-	if !priced {
-		cost = 1
-	}
-	if cost > s.toolCost {
+	if cost := s.tariff.Price(name); cost > s.toolCost {
 		s.tool, s.toolCost = name, cost
 	}
 }

@@ -38,7 +38,7 @@ func (w *Writer) Decided(d *limiter.Decision) {
 
 func (w *Writer) emitLimited(d *limiter.Decision) {
 	switch result := d.Result(); {
-	case result == limiter.ResultRefused:
+	case result == limiter.ResultRefused && d.Final():
 		event := limited(d, d.Refusing)
 		event.Reason, event.HTTPStatus = string(d.Reason), d.HTTPStatus()
 		w.Emit(event, 1)

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"envoy-rls/descriptors"
@@ -13,9 +14,19 @@ func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content 
 	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.read(content) })
 }
 
-// DecideKnownBody is DecideBody for a body that was read before, as in an access log.
+// DecideKnownBody is DecideBody for a body that was read before, as in an access log. It prices the tools anew.
 func (l *Limiter) DecideKnownBody(ctx context.Context, encodedTicket string, known *descriptors.Body) *Decision {
-	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.Body = known })
+	return l.decideBody(ctx, encodedTicket, func(d *Decision) {
+		if d.Body = known; len(known.ToolCalls) == 0 {
+			return
+		}
+		d.Body = &descriptors.Body{Costs: map[string]int64{}, Software: known.Software, RedirectHosts: known.RedirectHosts}
+		maps.Copy(d.Body.Costs, known.Costs)
+		d.Body.Costs[descriptors.MethodToolCall] = 0
+		for tool, calls := range known.ToolCalls {
+			d.Body.Costs[descriptors.MethodToolCall] += calls * tariffOf(&d.Plan).Price(tool)
+		}
+	})
 }
 
 func (l *Limiter) decideBody(ctx context.Context, encodedTicket string, read func(*Decision)) *Decision {
@@ -50,7 +61,7 @@ func (d *Decision) read(content *body.Request) {
 	}
 	if tariff := tariffOf(&d.Plan); len(tariff.Methods) > 0 && d.BodyError == nil {
 		if d.RPC, d.BodyError = body.ReadRPC(content, tariff); d.BodyError == nil {
-			d.Body.Costs = d.RPC.Costs
+			d.Body.Costs, d.Body.ToolCalls = d.RPC.Costs, d.RPC.ToolCalls
 		}
 	}
 }

@@ -73,7 +73,8 @@ func (l *Limiter) pause(ctx context.Context, d time.Duration) bool {
 
 func (l *Limiter) ask(ctx context.Context, d *Decision) {
 	d.Reason, d.Refusing, d.ShadowRefusing, d.Quota, d.RetryAfter = Allowed, None, None, Quota{}, 0
-	op, decider := store.Op{Buckets: d.Plan.Buckets, Lease: d.lease}, l.options.Store
+	op := store.Op{Buckets: d.Plan.Buckets, Lease: d.lease, PassesInOutage: d.Plan.Class.OnStoreFailure == descriptors.FailOpen}
+	decider := l.options.Store
 	result, err := decider.Decide(ctx, op)
 	if d.StoreError = err; err != nil {
 		// A flood must not switch the limiter off, whatever the policy says about outages.

@@ -154,7 +154,7 @@ func (m *Metrics) countFaults(d *limiter.Decision, domain string) {
 }
 
 func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
-	if !d.Reason.Passes() {
+	if !d.Reason.Passes() && d.Final() {
 		var limit string
 		if d.Refusing != limiter.None {
 			limit = d.Plan.Uses[d.Refusing].Limit.Name

@@ -8,14 +8,19 @@ import (
 	"envoy-rls/jwtclaims"
 )
 
+var softwareField, hostsField = accesslog.BodyField("software"), accesslog.BodyField("redirect_hosts")
+
 // Fields names what a log must keep for these policies.
 func Fields(policies ...*descriptors.Policy) []string {
 	fields := []string{
 		descriptors.EntryMethod, descriptors.EntryPath, descriptors.EntryHost, descriptors.EntryRouteClass, descriptors.KeyBody,
-		accesslog.FieldStatus, accesslog.FieldDuration, accesslog.FieldForwardedFor,
+		accesslog.FieldStatus, accesslog.FieldDuration, accesslog.FieldForwardedFor, softwareField, hostsField,
 	}
 	for _, policy := range policies {
 		fields = append(append(fields, policy.AddressEntry()), policy.IdentityEntries()...)
+		for _, row := range policy.Table() {
+			fields = append(fields, accesslog.BodyField(row.Counts))
+		}
 		for _, source := range policy.Chain.CostSources {
 			fields = append(fields, source.Entry())
 		}
@@ -28,8 +33,10 @@ func (r *replay) fieldFor(name string) string {
 	switch name {
 	case descriptors.PerAll:
 		return ""
-	case descriptors.PerSoftware, descriptors.PerRedirectHost:
-		return descriptors.KeyBody
+	case descriptors.PerSoftware:
+		return softwareField
+	case descriptors.PerRedirectHost:
+		return hostsField
 	case descriptors.PerIP:
 		if r.policy.AddressEntry() == descriptors.EntryRemoteAddress && r.log.Has(accesslog.FieldForwardedFor) {
 			return accesslog.FieldForwardedFor
@@ -59,7 +66,7 @@ func (r *replay) lacks(class *descriptors.Class, limit *descriptors.Limit) (miss
 		}
 	}
 	require(true, limit.OnlyWith)
-	require(limit.Counts != "", descriptors.KeyBody)
+	require(limit.Counts != "", accesslog.BodyField(limit.Counts))
 	require(limit.InFlight(), accesslog.FieldDuration)
 	require(len(class.Hosts) > 0, descriptors.EntryHost)
 	require(class.Anonymous != nil && !r.logHasClaims() && len(missing) == 0, descriptors.EntrySubject)

@@ -26,10 +26,10 @@ type replay struct {
 
 	seed maphash.Seed
 	// uses has a caller's record for each bucket, under a hash of its owner.
-	uses        map[rowKey]map[uint64]use
-	results     map[limiter.Result]int64
-	unmatched   int64
-	first, last time.Time
+	uses                      map[rowKey]map[uint64]use
+	results                   map[limiter.Result]int64
+	unmatched, withoutAddress int64
+	first, last               time.Time
 }
 
 // rowKey is a limit for one tier. The classes that share a limit have one key.
@@ -60,10 +60,10 @@ func newReplay(subject Subject, log *accesslog.Log) *replay {
 		}
 	}
 	r.limited = simulate.New(set, policy, simulate.Options{
-		Observer: observerFunc(r.noteRefusals), Waived: func(rule *store.Rule) bool { return blind[rule] },
+		Observer: observerFunc(r.noteRefusals), Waived: func(b *store.Bucket) bool { return blind[b.Rule] || r.addressNotLogged(b) },
 	})
 	r.demanded = simulate.New(set, policy, simulate.Options{
-		Observer: observerFunc(r.noteDemand), Waived: func(*store.Rule) bool { return true },
+		Observer: observerFunc(r.noteDemand), Waived: func(*store.Bucket) bool { return true },
 	})
 	return r
 }
@@ -114,6 +114,9 @@ func (r *replay) callOf(fields descriptors.Entries) simulate.Call {
 
 func (r *replay) update(d *limiter.Decision, bucket int, change func(*use)) {
 	b := &d.Plan.Buckets[bucket]
+	if r.addressNotLogged(b) {
+		return
+	}
 	key := rowKey{b.Rule.Name, rowTier(r.policy, d.Plan.Uses[bucket].Limit, d.Plan.Caller.Tier)}
 	if r.uses[key] == nil {
 		r.uses[key] = map[uint64]use{}
@@ -122,6 +125,11 @@ func (r *replay) update(d *limiter.Decision, bucket int, change func(*use)) {
 	record := r.uses[key][owner]
 	change(&record)
 	r.uses[key][owner] = record
+}
+
+// addressNotLogged picks the bucket of lines without an address. Envoy always knew one, so they are not one caller.
+func (r *replay) addressNotLogged(b *store.Bucket) bool {
+	return r.policy.AddressEntry() == descriptors.EntryRemoteAddress && descriptors.OwnedByNoAddress(b)
 }
 
 // rowTier is empty for a limit that is the same for all tiers.
@@ -133,6 +141,9 @@ func rowTier(policy *descriptors.Policy, limit *descriptors.Limit, tier string) 
 }
 
 func (r *replay) noteDemand(d *limiter.Decision) {
+	if d.Stage == descriptors.StageLimit && slices.ContainsFunc(d.Plan.Buckets, func(b store.Bucket) bool { return r.addressNotLogged(&b) }) {
+		r.withoutAddress++
+	}
 	for i, state := range d.States {
 		b := &d.Plan.Buckets[i]
 		if d.Stage == descriptors.StageGuard && state.Used == 0 || b.Mode == store.Refund {

@@ -8,8 +8,21 @@ import (
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/internal/plain"
 	"envoy-rls/store"
 )
+
+// RefusedInWords does not pass a lower bound off as the whole.
+func (r *Result) RefusedInWords() string {
+	switch {
+	case r.Unmeasured == int64(len(r.Rows)) && r.Unmeasured > 0:
+		return "unknown"
+	case r.Unmeasured > 0:
+		return "at least " + plain.Number(r.Refused)
+	default:
+		return plain.Number(r.Refused)
+	}
+}
 
 // Result is what a log comes to under one policy.
 type Result struct {
@@ -20,8 +33,10 @@ type Result struct {
 	Refused       int64     `json:"refused"`
 	ShadowRefused int64     `json:"shadow_refused"`
 	Unmatched     int64     `json:"unmatched"`
-	Notes         []string  `json:"notes,omitempty"`
-	Rows          []Row     `json:"limits"`
+	// Unmeasured counts the limits that the log says too little about. They refuse nothing here.
+	Unmeasured int64    `json:"unmeasured_limits"`
+	Notes      []string `json:"notes,omitempty"`
+	Rows       []Row    `json:"limits"`
 }
 
 // Row is one limit. A limit that differs by tier has one for each tier in the log.
@@ -66,6 +81,14 @@ func (r *replay) finish(ctx context.Context) *Result {
 				result.Rows = append(result.Rows, r.rowsOf(class, limit)...)
 			}
 		}
+	}
+	for _, row := range result.Rows {
+		if row.Figures == nil {
+			result.Unmeasured++
+		}
+	}
+	if result.Unmeasured > 0 {
+		result.Notes = append(result.Notes, "The log says too little about "+plain.Count(result.Unmeasured, "limit", "limits")+", so more may be refused than is shown.")
 	}
 	return result
 }
@@ -114,6 +137,9 @@ func (r *replay) notes() (notes []string) {
 		notes = append(notes, "The log has no claims, so every request counts as anonymous. `generate envoy --access-log` writes them.")
 	} else if len(r.policy.Tiers) > 1 && !r.log.Has(descriptors.EntryTrustTier) {
 		notes = append(notes, "The log lacks trust_tier, so only `callers` gives anyone a tier.")
+	}
+	if r.withoutAddress > 0 {
+		notes = append(notes, "Left out of the limits by address, for lack of one: "+plain.Count(r.withoutAddress, "request", "requests")+".")
 	}
 	if !r.log.Has(descriptors.EntryMethod) {
 		notes = append(notes, "The log lacks method, so routes that name one match nothing.")

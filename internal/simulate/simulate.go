@@ -34,8 +34,8 @@ type Call struct {
 // Options has a working zero value.
 type Options struct {
 	Observer limiter.Observer
-	// Waived, if set, picks the rules whose buckets count all that is asked of them, and refuse nothing.
-	Waived func(*store.Rule) bool
+	// Waived, if set, picks the buckets that count all that is asked of them, and refuse nothing.
+	Waived func(*store.Bucket) bool
 }
 
 // Gateway sends calls to one domain. It never evicts a bucket.
@@ -143,19 +143,19 @@ func (s *settlements) Pop() any {
 
 type waivingStore struct {
 	store.Store
-	waived func(*store.Rule) bool
+	waived func(*store.Bucket) bool
 }
 
 func (w waivingStore) Decide(ctx context.Context, op store.Op) (store.Result, error) {
 	op.Buckets = slices.Clone(op.Buckets)
 	for i := range op.Buckets {
-		if b := &op.Buckets[i]; (b.Mode.Refuses() || b.Mode == store.Shadow) && w.waived(b.Rule) {
+		if b := &op.Buckets[i]; (b.Mode.Refuses() || b.Mode == store.Shadow) && w.waived(b) {
 			b.Mode = store.Record
 		}
 	}
 	result, err := w.Store.Decide(ctx, op)
 	for i := range result.States {
-		if w.waived(op.Buckets[i].Rule) {
+		if w.waived(&op.Buckets[i]) {
 			result.States[i].Fits, result.States[i].Wait = true, 0
 		}
 	}

@@ -15,6 +15,8 @@ type dialer struct {
 	tlsConfig func() (*tls.Config, error)
 	// serverName is the host of the URL.
 	serverName string
+	// timeout is for one round trip.
+	timeout time.Duration
 }
 
 func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -35,8 +37,15 @@ func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, er
 	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil {
 		config.ServerName = host
 	}
+	const handshakeSteps = 3
+	ctx, cancel := context.WithTimeout(ctx, handshakeSteps*d.timeout)
+	defer cancel()
 	secure := tls.Client(conn, config)
-	return secure, secure.HandshakeContext(ctx)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
 // patientConn looks once more when a deadline passes. A process that was starved or throttled sees its

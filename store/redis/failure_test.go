@@ -135,10 +135,10 @@ func TestASlowServerOpensTheBreaker(t *testing.T) {
 	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
 	proxy.DelayReplies(200 * time.Millisecond)
 	s := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 25 * time.Millisecond})
-	for call := 1; call <= 5; call++ {
+	for call := 1; call <= 5; call++ { // The prober's failures count too.
 		_, err := charge(t, s, bucketOf(1))
 		down, ok := errors.AsType[*store.UnavailableError](err)
-		if !ok || !strings.Contains(err.Error(), "timeout") || (down.RetryAfter > 0) != (call >= 3) {
+		if !ok || !strings.Contains(err.Error(), "timeout") || call >= 3 && down.RetryAfter == 0 {
 			t.Fatalf("call %d: %#v", call, err)
 		}
 	}
@@ -204,6 +204,76 @@ func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 	}
 }
 
+func TestAShardThatCannotDecide(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartCluster(t, false)
+	s := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster})
+	buckets := make([]store.Bucket, 60)
+	for i := range buckets {
+		buckets[i] = bucketOf(9)
+	}
+	usedElsewhere := func() (used int64) {
+		for _, bucket := range buckets {
+			bucket.Mode = store.Peek
+			if result, err := charge(t, s, bucket); err == nil {
+				used = max(used, result.States[0].Used)
+			}
+		}
+		return used
+	}
+
+	slot, source, target := "511", nodes[0].Do(t, "CLUSTER MYID"), nodes[1].Do(t, "CLUSTER MYID")
+	nodes[1].Do(t, "CLUSTER SETSLOT "+slot+" IMPORTING "+source)
+	nodes[0].Do(t, "CLUSTER SETSLOT "+slot+" MIGRATING "+target)
+	var moving error
+	for i := 0; moving == nil && i < 1000; i++ {
+		_, moving = charge(t, s, bucketOf(1))
+	}
+	testbed.Equal(t, "while a slot moves", moving, store.ErrOverloaded)
+
+	nodes[0].Do(t, "CLUSTER SETSLOT "+slot+" STABLE")
+	nodes[0].Do(t, "ACL SETUSER default -eval -evalsha")
+	for want, passes := range []bool{false, true} {
+		_, err := s.Decide(t.Context(), store.Op{Buckets: buckets, PassesInOutage: passes})
+		if used := usedElsewhere(); err == nil || used != int64(want) {
+			t.Errorf("if the request passes (%t), the other shards keep %d: %v", passes, used, err)
+		}
+	}
+}
+
+func TestRefusalsDoNotMakeAFullServerLookHealthy(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	var m monitor
+	s, spent := open(t, redis.Options{URL: server.URL(), Options: remote.Options{Monitor: &m}}), bucketOf(1)
+	storetest.Decide(t, s, spent)
+	m.await(t, healthy)
+	server.Do(t, "CONFIG SET maxmemory 1")
+	for range 50 {
+		_, _ = charge(t, s, bucketOf(1))
+		_, _ = charge(t, s, spent)
+		testbed.Contains(t, *m.health.Load(), "OOM")
+	}
+	server.Do(t, "CONFIG SET maxmemory 0")
+	m.await(t, healthy)
+}
+
+func TestTheSentinelsPasswordCanRotate(t *testing.T) {
+	t.Parallel()
+	primary := testbed.StartRedis(t, testbed.RedisOptions{})
+	sentinel := testbed.StartSentinel(t, primary)
+	sentinel.Do(t, "ACL SETUSER default resetpass >right")
+	var password atomic.Pointer[string]
+	password.Store(new("old"))
+	s := open(t, redis.Options{
+		URL: sentinel.URL() + "?master_name=main", Mode: redis.Sentinel, SentinelPassword: func() (string, error) { return *password.Load(), nil },
+	})
+	if _, err := charge(t, s, bucketOf(1)); err == nil {
+		t.Fatal("a wrong password was accepted")
+	}
+	password.Store(new("right"))
+	testbed.Equal(t, "used", awaitCharge(t, s, bucketOf(1)), 1)
+}
+
 func TestHealthFollowsRealCommands(t *testing.T) {
 	t.Parallel()
 	address := testbed.FreeAddress(t)
@@ -222,14 +292,15 @@ func TestHealthFollowsRealCommands(t *testing.T) {
 	testbed.Eventually(t, 20*time.Second, down)
 }
 
-func TestAFullQueueIsOverloadAndNotFailure(t *testing.T) {
+func TestWaitingTooLongIsOverloadAndNotFailure(t *testing.T) {
+	t.Parallel()
 	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
 	s, bucket := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 20 * time.Second}), bucketOf(100)
 	storetest.Decide(t, s, bucket)
-	proxy.DelayReplies(3 * time.Second)
+	proxy.DelayReplies(800 * time.Millisecond)
 	var passes, overloads atomic.Int64
 	var calls sync.WaitGroup
-	for sent := 0; overloads.Load() == 0 && sent < 2000; sent++ {
+	for range 4000 {
 		calls.Go(func() {
 			result, err := charge(t, s, bucket)
 			switch {
@@ -241,12 +312,11 @@ func TestAFullQueueIsOverloadAndNotFailure(t *testing.T) {
 				passes.Add(1)
 			}
 		})
-		time.Sleep(5 * time.Millisecond)
 	}
-	proxy.DelayReplies(0)
 	if calls.Wait(); overloads.Load() == 0 || passes.Load() != 99 {
-		t.Errorf("%d were turned away and %d passed; want some and 99", overloads.Load(), passes.Load())
+		t.Errorf("%d were given up on and %d passed; want some and 99", overloads.Load(), passes.Load())
 	}
+	storetest.Decide(t, s, bucket)
 }
 
 func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {

@@ -41,7 +41,7 @@ type Options struct {
 	// Password, if set, outranks the URL's. It is asked for each new connection.
 	Password func() (string, error)
 	// SentinelPassword is for the sentinels themselves.
-	SentinelPassword string
+	SentinelPassword func() (string, error)
 	// TLS, if set, gives the settings for each new connection to a rediss:// URL.
 	TLS func() (*tls.Config, error)
 }
@@ -62,16 +62,24 @@ func Open(options Options) (*remote.Store, error) {
 	if options.TLS != nil && !target.tls {
 		return nil, errors.New("TLS files are set for Redis, so its URL must start with rediss://")
 	}
-	server := remote.Server{
-		Transport: transport{newClient(target, options), stepsToConnect * options.Timeout},
-		Sharded:   options.Mode == Cluster,
-		IdleProbe: time.Second,
+	server := remote.Server{Sharded: options.Mode == Cluster, IdleProbe: time.Second}
+	connect := func(sentinelPassword string) goredis.UniversalClient {
+		return newClient(target, options, sentinelPassword)
+	}
+	if patience := stepsToConnect * options.Timeout; options.SentinelPassword == nil {
+		server.Transport = transport{connect(""), patience}
+	} else {
+		password, err := options.SentinelPassword()
+		if err != nil {
+			return nil, err
+		}
+		server.Transport = &sentinelTransport{transport{connect(password), patience}, password, options.SentinelPassword, connect}
 	}
 	return remote.Open(server, options.Options)
 }
 
-func newClient(target target, options Options) goredis.UniversalClient {
-	d := dialer{tlsConfig: options.TLS}
+func newClient(target target, options Options, sentinelPassword string) goredis.UniversalClient {
+	d := dialer{tlsConfig: options.TLS, timeout: options.Timeout}
 	d.serverName, _, _ = net.SplitHostPort(target.addresses[0])
 	if target.tls && d.tlsConfig == nil {
 		d.tlsConfig = func() (*tls.Config, error) { return &tls.Config{MinVersion: tls.VersionTLS12}, nil }
@@ -80,7 +88,7 @@ func newClient(target target, options Options) goredis.UniversalClient {
 		Addrs:            target.addresses,
 		DB:               target.database,
 		MasterName:       target.masterName,
-		SentinelPassword: options.SentinelPassword,
+		SentinelPassword: sentinelPassword,
 		Dialer:           d.dial,
 		CredentialsProviderContext: func(context.Context) (username, password string, err error) {
 			if password = target.password; options.Password != nil {
@@ -111,41 +119,3 @@ func newClient(target target, options Options) goredis.UniversalClient {
 		return goredis.NewClient(settings.Simple())
 	}
 }
-
-type transport struct {
-	client goredis.UniversalClient
-	// patience bounds a whole call, with its connecting.
-	patience time.Duration
-}
-
-// onceCommand stops the cluster client, which ignores MaxRetries, from sending a command again.
-type onceCommand struct {
-	*goredis.IntSliceCmd
-}
-
-func (onceCommand) NoRetry() bool { return true }
-
-func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, t.patience)
-	defer cancel()
-	words := append(make([]any, 0, 3+len(call.Keys)+len(call.Arguments)), call.Command, call.Script, len(call.Keys))
-	// The cluster client reads the first key, and wants a string. A pointer spares the others an allocation.
-	words = append(words, call.Keys[0])
-	for i := range call.Keys[1:] {
-		words = append(words, &call.Keys[i+1])
-	}
-	for i := range call.Arguments {
-		words = append(words, &call.Arguments[i])
-	}
-	command := onceCommand{goredis.NewIntSliceCmd(ctx, words...)}
-	command.SetFirstKeyPos(3)
-	err := t.client.Process(ctx, command)
-	_, answered := errors.AsType[goredis.Error](err)
-	if cluster, sharded := t.client.(*goredis.ClusterClient); sharded && err != nil && !answered {
-		// A replica may have taken over.
-		cluster.ReloadState(ctx)
-	}
-	return command.Val(), err
-}
-
-func (t transport) Close() error { return t.client.Close() }

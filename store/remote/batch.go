@@ -18,8 +18,9 @@ type job struct {
 	// earlier is what other parts of a spread operation have found.
 	earlier verdict
 
-	queuedAt time.Time
-	done     chan struct{}
+	// began is when the operation first had to wait.
+	began time.Time
+	done  chan struct{}
 
 	result store.Result
 	err    error

@@ -1,6 +1,9 @@
 package remote
 
 import (
+	"cmp"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
@@ -13,11 +16,17 @@ const (
 	breakerPause    = 2 * time.Second
 )
 
-// breaker stops calls for a while after repeated failures, so that an outage does not cost each request a timeout.
-// Only a lane's one sender uses it.
+// breaker stops calls after repeated failures, so that an outage does not cost each request a timeout.
 type breaker struct {
-	circuit  *gobreaker.CircuitBreaker[struct{}]
-	lastErr  error
+	circuit *gobreaker.CircuitBreaker[struct{}]
+	// outage is set from the moment when the circuit opens until a call succeeds.
+	outage atomic.Pointer[outage]
+	// lastErr belongs to the lane's one sender.
+	lastErr error
+}
+
+type outage struct {
+	cause    error
 	pausedAt time.Time
 }
 
@@ -26,23 +35,35 @@ func newBreaker() *breaker {
 	b.circuit = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     breakerPause,
 		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= breakerFailures },
+		IsExcluded:  func(err error) bool { return errors.Is(err, store.ErrOverloaded) },
 		OnStateChange: func(_ string, _, to gobreaker.State) {
-			if to == gobreaker.StateOpen {
-				b.pausedAt = time.Now()
+			switch to {
+			case gobreaker.StateOpen:
+				b.outage.Store(&outage{b.lastErr, time.Now()})
+			case gobreaker.StateClosed:
+				b.outage.Store(nil)
 			}
 		},
 	})
 	return b
 }
 
-// run fails with a *store.UnavailableError. During a pause its cause is the last real failure.
+// tripped returns a *store.UnavailableError during an outage.
+func (b *breaker) tripped() error {
+	if o := b.outage.Load(); o != nil {
+		return &store.UnavailableError{Cause: o.cause, RetryAfter: max(0, breakerPause-time.Since(o.pausedAt))}
+	}
+	return nil
+}
+
+// run fails with store.ErrOverloaded or a *store.UnavailableError.
 func (b *breaker) run(call func() error) error {
 	_, err := b.circuit.Execute(func() (struct{}, error) {
 		b.lastErr = call()
 		return struct{}{}, b.lastErr
 	})
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, store.ErrOverloaded) {
+		return err
 	}
-	return &store.UnavailableError{Cause: b.lastErr, RetryAfter: max(0, breakerPause-time.Since(b.pausedAt))}
+	return cmp.Or[error](b.tripped(), &store.UnavailableError{Cause: err})
 }

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,8 +15,8 @@ import (
 const (
 	// batchBuckets keeps one call, during which the server does nothing else, to a few milliseconds.
 	batchBuckets = 512
-	// A lane turns operations away once it has this many, or the oldest has waited this long.
-	// Both are reached well before Envoy would give up on the call and let the request through.
+	// A lane turns operations away once it has this many, and gives up on those that have waited this long.
+	// That is well before Envoy would give up on the call and let the request through.
 	maxQueued    = 16384
 	maxQueueWait = 2 * time.Second
 )
@@ -40,15 +41,25 @@ func newLane(s *Store, tag int) *lane {
 	return &lane{store: s, tag: tag, clockKey: s.keys.clockKey(tag), breaker: newBreaker(), encoder: newEncoder()}
 }
 
+// do fails at once during an outage. Only the prober waits to see whether it is over.
 func (l *lane) do(j *job) (store.Result, error) {
+	if err := l.breaker.tripped(); err != nil {
+		return store.Result{}, err
+	}
+	return l.send(j)
+}
+
+func (l *lane) send(j *job) (store.Result, error) {
 	l.mu.Lock()
 	if !l.sending {
 		l.sending = true
 		l.mu.Unlock()
 		return l.sendAlone(j)
 	}
-	j.queuedAt = time.Now()
-	if len(l.queue) >= maxQueued || len(l.queue) > 0 && j.queuedAt.Sub(l.queue[0].queuedAt) > maxQueueWait {
+	if j.began.IsZero() {
+		j.began = time.Now()
+	}
+	if len(l.queue) >= maxQueued {
 		l.mu.Unlock()
 		return store.Result{}, store.ErrOverloaded
 	}
@@ -84,6 +95,9 @@ func (l *lane) drain(batch []*job) {
 
 // next moves a batch out of the queue, or retires the sender if there is none. The caller holds the lock.
 func (l *lane) next(batch []*job) []*job {
+	if len(l.queue) > 0 && time.Since(l.queue[0].began) > maxQueueWait/2 {
+		l.queue = slices.DeleteFunc(l.queue, expire)
+	}
 	jobs := 0
 	for buckets := 0; jobs < len(l.queue) && buckets < batchBuckets; jobs++ {
 		buckets += len(l.queue[jobs].op.Buckets)
@@ -94,6 +108,16 @@ func (l *lane) next(batch []*job) []*job {
 	return batch
 }
 
+// expire ends a job that a request has waited too long for. One that only charges or gives back may wait on.
+func expire(j *job) bool {
+	if time.Since(j.began) <= maxQueueWait || !slices.ContainsFunc(j.op.Buckets, func(b store.Bucket) bool { return b.Mode != store.Record && b.Mode != store.Refund }) {
+		return false
+	}
+	j.err = store.ErrOverloaded
+	j.done <- struct{}{}
+	return true
+}
+
 func (l *lane) roundTrip(batch []*job) error {
 	return l.breaker.run(func() error {
 		started := time.Now()
@@ -101,6 +125,8 @@ func (l *lane) roundTrip(batch []*job) error {
 		l.rounds.Add(1)
 		if monitor := l.store.options.Monitor; monitor != nil {
 			monitor.RoundTrip(len(batch), time.Since(started), err)
+		}
+		if err != nil && !errors.Is(err, store.ErrOverloaded) {
 			l.store.health.report(l.tag, err)
 		}
 		return err

@@ -45,7 +45,7 @@ type Store struct {
 	keys      keyMaker
 	// lanes has one lane for all tags, or on a sharded server one for each.
 	lanes  []*lane
-	health health
+	health *health
 
 	stopProbes context.CancelFunc
 	probes     sync.WaitGroup
@@ -65,16 +65,14 @@ func Open(server Server, options Options) (*Store, error) {
 	if server.Sharded {
 		lanes = len(tags)
 	}
-	s.health = health{monitor: options.Monitor, lanes: make([]error, lanes)}
+	s.health = newHealth(options.Monitor, lanes)
 	for tag := range lanes {
 		s.lanes = append(s.lanes, newLane(s, tag))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stopProbes = cancel
-	if options.Monitor != nil {
-		for _, l := range s.lanes {
-			s.probes.Go(func() { l.probe(ctx, server.IdleProbe) })
-		}
+	for _, l := range s.lanes {
+		s.probes.Go(func() { l.watch(ctx, server.IdleProbe) })
 	}
 	return s, nil
 }

@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"envoy-rls/store"
 )
 
 //go:embed lua
@@ -46,6 +48,10 @@ func run(ctx context.Context, transport Transport, keys, arguments []string) ([]
 	reply, err := transport.Run(ctx, Call{"EVALSHA", scriptSHA, keys, arguments})
 	if err != nil && strings.Contains(err.Error(), "NOSCRIPT") {
 		reply, err = transport.Run(ctx, Call{"EVAL", script, keys, arguments})
+	}
+	// A cluster is moving the slot to another shard. Nothing ran, and nothing is wrong.
+	if err != nil && strings.HasPrefix(err.Error(), "TRYAGAIN") {
+		return nil, store.ErrOverloaded
 	}
 	if err != nil && strings.Contains(err.Error(), "NOPERM") {
 		err = fmt.Errorf("the Redis user needs EVALSHA, EVAL and the commands in docs/stores.md: %w", err)

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -26,21 +27,25 @@ type part struct {
 type spreadOp struct {
 	op      store.Op
 	digests []digest
+	began   time.Time
 	result  store.Result
 	verdict verdict
 }
 
 func (s *Store) decideAcrossLanes(op store.Op, digests []digest) (store.Result, error) {
-	spread := spreadOp{op: op, digests: digests, result: store.Result{States: make([]store.State, len(op.Buckets))}}
+	spread := spreadOp{op: op, digests: digests, began: time.Now(), result: store.Result{States: make([]store.State, len(op.Buckets))}}
 	parts := s.split(op, digests)
 	var failure error
 	for _, p := range parts {
 		failure = cmp.Or(spread.reserve(p), failure)
 	}
+	spread.result.Admitted = spread.verdict != refused
+	if failure != nil && (!op.PassesInOutage || errors.Is(failure, store.ErrOverloaded)) {
+		spread.verdict = refused
+	}
 	for _, p := range parts {
 		spread.giveBack(p)
 	}
-	spread.result.Admitted = spread.verdict != refused
 	// A refusal by the shards that answered stands, whatever the others would have said.
 	if failure != nil && spread.result.Admitted {
 		return store.Result{}, failure
@@ -125,7 +130,7 @@ func (o *spreadOp) giveBack(p *part) {
 }
 
 func (o *spreadOp) jobFor(positions []int) *job {
-	j := &job{op: store.Op{Lease: o.op.Lease}, earlier: o.verdict, done: make(chan struct{}, 1)}
+	j := &job{op: store.Op{Lease: o.op.Lease}, earlier: o.verdict, began: o.began, done: make(chan struct{}, 1)}
 	for _, i := range positions {
 		j.op.Buckets, j.digests = append(j.op.Buckets, o.op.Buckets[i]), append(j.digests, o.digests[i])
 	}

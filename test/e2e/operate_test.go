@@ -106,7 +106,7 @@ func TestReplayReadsEnvoysDefaultFormat(t *testing.T) {
 			}
 			return nil
 		})
-		testbed.Contains(t, output(t, binary("envoy-rls"), "replay", "--policy", s.policyFile, log), "9 requests", "Would be refused: 3.", "The log has no claims")
+		testbed.Contains(t, output(t, binary("envoy-rls"), "replay", "--policy", s.policyFile, log), "9 requests", "Would be refused: at least 3.", "The log has no claims")
 	})
 }
 
