@@ -10,10 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"envoy-rls/internal/plain"
+	"envoy-rls/internal/process"
 )
 
 const replayPolicy = `
@@ -38,6 +38,24 @@ func writeLog(w io.Writer, lines int) error {
 	return output.Flush()
 }
 
+// peakOf watches a command's memory until it ends. The figure that Linux gives afterwards would include ours.
+func peakOf(command *exec.Cmd) (peak uint64, err error) {
+	p, err := process.Start(command)
+	if err != nil {
+		return 0, err
+	}
+	for {
+		if usage, err := p.Usage(); err == nil {
+			peak = max(peak, usage.PeakResident)
+		}
+		if status, running := p.Wait(100 * time.Millisecond); running == nil && status != 0 {
+			return 0, errors.New(p.Output())
+		} else if running == nil {
+			return peak, nil
+		}
+	}
+}
+
 func measureReplay(title string) error {
 	const layout = "%-28s %10s %8s %9s\n"
 	fmt.Printf("\n"+layout, strings.ToUpper(title), "lines", "seconds", "peak MiB")
@@ -52,13 +70,13 @@ func measureReplay(title string) error {
 			return err
 		}
 		command := exec.Command(serviceBinary, "replay", "--policy", r.write("policy.yaml", replayPolicy), "--html", cmp.Or(*page, os.DevNull), log.Name())
-		command.Stderr = os.Stderr
 		began := time.Now()
-		if err := command.Run(); err != nil {
+		peak, err := peakOf(command)
+		if err != nil {
 			return err
 		}
 		fmt.Printf(layout, oursName, plain.Number(int64(lines)), fmt.Sprintf("%.1f", time.Since(began).Seconds()),
-			fmt.Sprint(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10))
+			fmt.Sprint(peak>>20))
 	}
 	return nil
 }

@@ -75,18 +75,17 @@ type Skip struct {
 // entryAlsoClass carries Plan.AlsoMatched to later stages.
 const entryAlsoClass = "route_class.also"
 
-// Plan finds the request's class and buckets.
-func (p *Policy) Plan(r *Request) Plan {
-	planner := planner{policy: p, request: r}
-	planner.run()
-	return planner.plan
+// Plan finds the request's class and buckets. It overwrites plan, and uses the room of its slices again.
+func (p *Policy) Plan(r *Request, plan *Plan) {
+	*plan = Plan{Buckets: plan.Buckets[:0], Uses: plan.Uses[:0]}
+	(&planner{policy: p, request: r, plan: plan}).run()
 }
 
 // Explain is Plan, with the reason for each limit that has no bucket.
 func (p *Policy) Explain(r *Request) (Plan, []Skip) {
-	planner := planner{policy: p, request: r, explaining: true}
+	planner := planner{policy: p, request: r, plan: &Plan{}, explaining: true}
 	planner.run()
-	return planner.plan, planner.skips
+	return *planner.plan, planner.skips
 }
 
 // Carried returns the entries from which a later stage plans the same caller in the same classes.
@@ -110,7 +109,7 @@ func (p *Policy) Carried(plan *Plan) Entries {
 type planner struct {
 	policy  *Policy
 	request *Request
-	plan    Plan
+	plan    *Plan
 
 	// descriptor is the merged one, in a class domain.
 	descriptor Descriptor
@@ -155,7 +154,7 @@ func (plan *Plan) Deciding(matched *Class) *Class {
 }
 
 func (p *planner) classify(entries Entries) {
-	policy, plan := p.policy, &p.plan
+	policy, plan := p.policy, p.plan
 	t := target{host: entries.Get(EntryHost), method: strings.ToUpper(entries.Get(EntryMethod))}
 	// Guard is asked only about requests with a credential, which a preflight never has.
 	t.preflight = t.method == http.MethodOptions && !plan.Caller.Verified && p.request.Stage != StageGuard

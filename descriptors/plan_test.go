@@ -11,13 +11,14 @@ import (
 	"envoy-rls/store"
 )
 
-func planOf(policy *Policy, stage Stage, text string) Plan {
+func planOf(policy *Policy, stage Stage, text string) (plan Plan) {
 	var entries Entries
 	for entry := range strings.FieldsSeq(text) {
 		key, value, _ := strings.Cut(entry, "=")
 		entries = append(entries, Entry{key, value})
 	}
-	return policy.Plan(&Request{Stage: stage, Descriptors: []Descriptor{{Entries: entries}}})
+	policy.Plan(&Request{Stage: stage, Descriptors: []Descriptor{{Entries: entries}}}, &plan)
+	return plan
 }
 
 func TestRoutes(t *testing.T) {

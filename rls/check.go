@@ -84,7 +84,7 @@ func encodeCheckReply(d *limiter.Decision) []byte {
 	httpStatus := d.HTTPStatus()
 	if d.Plan.Usage {
 		httpStatus, content = http.StatusOK, usageBody(d)
-		headers = append(headers, header{"Content-Type", contentJSON}, header{"Cache-Control", "no-store"})
+		headers = append(headers, header{name: "Content-Type", text: contentJSON}, header{name: "Cache-Control", text: "no-store"})
 	}
 	status := w.open(1)
 	w.varint(1, uint64(codes.PermissionDenied))

@@ -1,6 +1,8 @@
 package rls
 
 import (
+	"sync"
+
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
@@ -12,17 +14,34 @@ import (
 type limitCall struct {
 	request descriptors.Request
 	err     error
-	// room spares the usual call an allocation.
-	room [1]descriptors.Descriptor
+	// entries backs those of all descriptors.
+	entries descriptors.Entries
 }
+
+// Nothing keeps a call's slices once it is answered.
+var limitCalls = sync.Pool{New: func() any { return new(limitCall) }}
 
 func (c *limitCall) decode(message []byte) {
-	c.request.Descriptors = c.room[:0]
-	c.err = decodeRequest(message, &c.request)
+	c.request = descriptors.Request{Descriptors: c.request.Descriptors[:0]}
+	d := requestDecoder{message: message, entries: c.entries[:0]}
+	c.err = d.decode(&c.request)
+	c.entries = d.entries
 }
 
-// rawMessage is a message as it is on the wire.
+// rawMessage is a call as it is on the wire.
 type rawMessage []byte
+
+// reply is an encoded message, already in the form that gRPC takes.
+type reply struct {
+	message mem.SliceBuffer
+	buffers [1]mem.Buffer
+}
+
+func rawReply(message []byte) *reply {
+	r := &reply{message: message}
+	r.buffers[0] = &r.message
+	return r
+}
 
 // codec handles this package's messages, and leaves the others, such as health checks, to the usual one.
 type codec struct {
@@ -32,8 +51,8 @@ type codec struct {
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
-	if raw, ok := message.(rawMessage); ok {
-		return mem.BufferSlice{mem.SliceBuffer(raw)}, nil
+	if r, ok := message.(*reply); ok {
+		return r.buffers[:], nil
 	}
 	return c.CodecV2.Marshal(message)
 }

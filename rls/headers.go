@@ -10,15 +10,21 @@ import (
 	"envoy-rls/internal/limiter"
 )
 
+// header has its number as its value, unless it has a text.
 type header struct {
-	name, value string
+	name, text string
+	number     int64
 }
 
 // header writes envoy.config.core.v3.HeaderValue.
 func (w *writer) header(number protowire.Number, h header) {
 	start := w.open(number)
 	w.text(1, h.name)
-	w.text(2, h.value)
+	value := w.open(2)
+	if *w = append(*w, h.text...); h.text == "" {
+		*w = strconv.AppendInt(*w, h.number, 10)
+	}
+	w.close(value)
 	w.close(start)
 }
 
@@ -30,19 +36,19 @@ func answer(d *limiter.Decision, headers []header) (_ []header, body string) {
 			reset = max(0, limiter.CeilSeconds(quota.ResetAt.Sub(d.Now)))
 		}
 		headers = append(headers,
-			header{"RateLimit-Limit", strconv.FormatInt(quota.Limit, 10)},
-			header{"RateLimit-Remaining", strconv.FormatInt(quota.Remaining, 10)},
-			header{"RateLimit-Reset", strconv.FormatInt(reset, 10)})
+			header{name: "RateLimit-Limit", number: quota.Limit},
+			header{name: "RateLimit-Remaining", number: quota.Remaining},
+			header{name: "RateLimit-Reset", number: reset})
 	}
 	if d.Reason.Passes() {
 		return headers, ""
 	}
 	if d.RetryAfter > 0 {
-		headers = append(headers, header{"Retry-After", strconv.FormatInt(limiter.CeilSeconds(d.RetryAfter), 10)})
+		headers = append(headers, header{name: "Retry-After", number: limiter.CeilSeconds(d.RetryAfter)})
 	}
 	contentType, body := refusalBody(d)
 	if body != "" {
-		headers = append(headers, header{"Content-Type", contentType})
+		headers = append(headers, header{name: "Content-Type", text: contentType})
 	}
 	return headers, body
 }

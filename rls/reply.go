@@ -24,7 +24,7 @@ func codeOf(passes bool) uint64 {
 
 // encodeReply writes envoy.service.ratelimit.v3.RateLimitResponse.
 func encodeReply(d *limiter.Decision, descriptorCount int) []byte {
-	w := make(writer, 0, 192)
+	w := make(writer, 0, 128)
 	w.varint(1, codeOf(d.Reason.Passes()))
 	for i := range descriptorCount {
 		status := w.open(2)

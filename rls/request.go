@@ -34,14 +34,13 @@ type requestDecoder struct {
 	entries descriptors.Entries
 }
 
-// decodeRequest keeps nothing of message. On an error, the request has the domain if that could be read.
-func decodeRequest(message []byte, r *descriptors.Request) error {
-	d := requestDecoder{message: message}
-	if len(message) > maxCallBytes {
+// decode keeps nothing of the message. On an error, the request has the domain if that could be read.
+func (d *requestDecoder) decode(r *descriptors.Request) error {
+	if len(d.message) > maxCallBytes {
 		return errTooLarge
 	}
-	d.text = string(message)
-	for f := range d.fields(message) {
+	d.text = string(d.message)
+	for f := range d.fields(d.message) {
 		switch f.tag {
 		case bytesTag(1):
 			r.Domain = d.stringOf(f)
@@ -75,9 +74,6 @@ func (d *requestDecoder) descriptor(message []byte) (descriptor descriptors.Desc
 			if len(d.entries)-first == maxEntries {
 				d.err = errTooLarge
 				return descriptor
-			}
-			if d.entries == nil {
-				d.entries = make(descriptors.Entries, 0, min(16, len(d.message)/12+1))
 			}
 			d.entries = append(d.entries, d.entry(f.bytes))
 		case bytesTag(2):

@@ -105,14 +105,15 @@ func (s *Server) Stop(grace time.Duration) {
 }
 
 func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
-	call := new(limitCall)
+	call := limitCalls.Get().(*limitCall)
+	defer limitCalls.Put(call)
 	if err := decode(call); err != nil {
 		return nil, err
 	}
-	return s.decide(ctx, call), nil
+	return rawReply(s.decide(ctx, call)), nil
 }
 
-func (s *Server) decide(ctx context.Context, call *limitCall) rawMessage {
+func (s *Server) decide(ctx context.Context, call *limitCall) []byte {
 	started := time.Now()
 	var d *limiter.Decision
 	if call.err != nil {
@@ -120,6 +121,7 @@ func (s *Server) decide(ctx context.Context, call *limitCall) rawMessage {
 	} else {
 		d = s.limiter.Decide(ctx, &call.request)
 	}
+	defer d.Recycle()
 	s.report(ctx, started, limitService+"/ShouldRateLimit", d)
 	return encodeReply(d, len(call.request.Descriptors))
 }
@@ -148,5 +150,5 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 		d = s.limiter.DecideBody(stream.Context(), call.ticket, &call.body)
 	}
 	s.report(stream.Context(), started, checkService+"/Check", d)
-	return stream.SendMsg(rawMessage(encodeCheckReply(d)))
+	return stream.SendMsg(rawReply(encodeCheckReply(d)))
 }

@@ -39,7 +39,7 @@ func (l *Limiter) decideBody(ctx context.Context, encodedTicket string, read fun
 	if len(d.Plan.BodyLimits) > 0 {
 		if read(d); d.BodyError == nil {
 			r.Body = d.Body
-			d.Plan = policy.Plan(r)
+			policy.Plan(r, &d.Plan)
 			l.enforce(ctx, d)
 		} else if slices.ContainsFunc(d.Plan.BodyLimits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
 			d.Reason = BadBody

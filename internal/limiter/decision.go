@@ -3,6 +3,7 @@ package limiter
 import (
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"envoy-rls/descriptors"
@@ -110,6 +111,23 @@ func (d *Decision) Result() Result {
 	default:
 		return ResultAllowed
 	}
+}
+
+var decisions = sync.Pool{New: func() any { return new(Decision) }}
+
+func newDecision(policy *descriptors.Policy, domain string, stage descriptors.Stage) *Decision {
+	d := decisions.Get().(*Decision)
+	d.Stage, d.Domain, d.Policy, d.Reason, d.Refusing, d.ShadowRefusing = stage, domain, policy, Allowed, None, None
+	if policy == nil {
+		d.Reason = UnknownDomain
+	}
+	return d
+}
+
+// Recycle lets a later decision use this one's memory, which is still in the processor's cache. It is optional.
+func (d *Decision) Recycle() {
+	*d = Decision{Plan: descriptors.Plan{Buckets: d.Plan.Buckets[:0], Uses: d.Plan.Uses[:0]}}
+	decisions.Put(d)
 }
 
 // None is the index of no bucket.

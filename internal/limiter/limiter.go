@@ -111,21 +111,27 @@ func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision 
 		}
 		caller, err := current.verifiers[r.Domain].Verify(ctx, l.now(), credential)
 		authFailed = errors.Is(err, jwtclaims.ErrInvalid)
-		merged.Entries = slices.Clip(merged.Entries)
 		if errors.Is(err, jwtclaims.ErrSeveral) {
 			caller = jwtclaims.Caller{descriptors.EntryOddAuthorization: "true"}
 		}
-		for entry, value := range caller {
-			merged.Entries = append(merged.Entries, descriptors.Entry{Key: entry, Value: value})
-		}
+		r = withEntries(r, caller)
 	}
-	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Cost: r.Cost, Descriptors: []descriptors.Descriptor{merged}})
+	d := l.decide(ctx, policy, r)
 	d.AuthFailed = authFailed && !d.Plan.Caller.Verified
 	if chain := merged.Entries.Get(descriptors.EntryChain); chain != "" {
 		d.StaleChain = chain != policy.Fingerprint()
 	}
 	l.handOn(ctx, d)
 	return l.observe(d)
+}
+
+// withEntries returns a copy of the request that has one more descriptor.
+func withEntries(r *descriptors.Request, values map[string]string) *descriptors.Request {
+	var added descriptors.Descriptor
+	for key, value := range values {
+		added.Entries = append(added.Entries, descriptors.Entry{Key: key, Value: value})
+	}
+	return &descriptors.Request{Domain: r.Domain, Cost: r.Cost, Descriptors: append(slices.Clip(r.Descriptors), added)}
 }
 
 // isRejectedJWT reads Envoy's message, which it also sets when there is no credential or another kind of one.
@@ -146,18 +152,10 @@ func (l *Limiter) Inspect(ctx context.Context, r *descriptors.Request) *Decision
 	if d.Policy == nil {
 		return d
 	}
-	if d.Plan = d.Policy.Plan(r); len(d.Plan.Buckets) > 0 {
+	if d.Policy.Plan(r, &d.Plan); len(d.Plan.Buckets) > 0 {
 		var result store.Result
 		result, d.StoreError = l.options.Store.Decide(ctx, store.Op{Buckets: d.Plan.Buckets})
 		d.States, d.Now = result.States, result.Now
-	}
-	return d
-}
-
-func newDecision(policy *descriptors.Policy, domain string, stage descriptors.Stage) *Decision {
-	d := &Decision{Stage: stage, Domain: domain, Policy: policy, Reason: Allowed, Refusing: None, ShadowRefusing: None}
-	if policy == nil {
-		d.Reason = UnknownDomain
 	}
 	return d
 }
@@ -174,7 +172,7 @@ func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
 	if policy == nil {
 		return d
 	}
-	switch d.Plan = policy.Plan(r); {
+	switch policy.Plan(r, &d.Plan); {
 	case d.Plan.Caller.Standing == descriptors.Suspended:
 		d.Reason = Suspended
 	case d.Plan.Ambiguous:
