@@ -29,7 +29,7 @@ const (
 // DefaultTimeout is how long the server has to answer.
 const DefaultTimeout = 100 * time.Millisecond
 
-// A new connection takes several round trips, so a call that must open one gets this many timeouts in all.
+// A new connection takes several round trips, so opening one gets this many timeouts.
 const stepsToConnect = 8
 
 // Options needs only a URL.
@@ -66,7 +66,11 @@ func Open(options Options) (*remote.Store, error) {
 	connect := func(sentinelPassword string) goredis.UniversalClient {
 		return newClient(target, options, sentinelPassword)
 	}
-	if patience := stepsToConnect * options.Timeout; options.SentinelPassword == nil {
+	var patience time.Duration
+	if options.Mode != Single {
+		patience = stepsToConnect * options.Timeout
+	}
+	if options.SentinelPassword == nil {
 		server.Transport = transport{connect(""), patience}
 	} else {
 		password, err := options.SentinelPassword()

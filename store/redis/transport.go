@@ -12,7 +12,8 @@ import (
 
 type transport struct {
 	client goredis.UniversalClient
-	// patience bounds a whole call, with its connecting.
+	// patience bounds a call that may try several servers. With one server each step's timeout is bound enough,
+	// and a timer would only slow a lone call.
 	patience time.Duration
 }
 
@@ -24,8 +25,11 @@ type onceCommand struct {
 func (onceCommand) NoRetry() bool { return true }
 
 func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, t.patience)
-	defer cancel()
+	if t.patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.patience)
+		defer cancel()
+	}
 	words := append(make([]any, 0, 3+len(call.Keys)+len(call.Arguments)), call.Command, call.Script, len(call.Keys))
 	// The cluster client reads the first key, and wants a string. A pointer spares the others an allocation.
 	words = append(words, call.Keys[0])
