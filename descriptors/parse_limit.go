@@ -32,19 +32,30 @@ func (p *policyParser) parseLimits(class *classDraft) {
 		items = items[:maxLimits]
 	}
 	shadow := class.fields.Get("shadow").Bool(false)
-	var bases []*limitDraft
+	var bases, trials []*limitDraft
 	for _, item := range items {
 		if !item.IsMap() {
 			item.Errorf("write a limit as a map, such as { per: ip, limit: 100, window: 1m }")
 			continue
 		}
 		limit := p.parseLimit(item.Fields(limitKeys...))
-		limit.Shadow = limit.Shadow || shadow
-		if limit.fields.Get("limit").Present() {
+		if sized := limit.fields.Get("limit").Present(); sized && limit.Shadow {
+			trials = append(trials, limit)
+		} else if sized {
 			bases = append(bases, limit)
 		}
+		limit.Shadow = limit.Shadow || shadow
 		class.limits, class.Limits = append(class.limits, limit), append(class.Limits, limit.Limit)
 	}
+	// A shadow limit that is on trial beside the base leaves it the base.
+	if len(bases) == 0 {
+		bases = trials
+	}
+	p.completeLimits(class, bases)
+}
+
+// completeLimits resolves `times` and names, which depend on the class's other limits.
+func (p *policyParser) completeLimits(class *classDraft, bases []*limitDraft) {
 	lines := map[string]int{}
 	for _, limit := range class.limits {
 		if limit.times != 0 && len(bases) != 1 {

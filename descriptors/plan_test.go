@@ -158,7 +158,8 @@ func TestAPathCannotEscapeIntoAClassWithoutLimits(t *testing.T) {
 }
 
 func TestTimesCountsWhatItsBaseDoes(t *testing.T) {
-	policy := mustParse(t, withLimits("{ per: ip, limit: 9, window: 1m, charge: { header: x-cost } }, { per: all, times: 2 }"))
+	policy := mustParse(t, withLimits("{ per: ip, limit: 9, window: 1m, charge: { header: x-cost } }, { per: all, times: 2 }, "+
+		"{ name: trial, per: ip, limit: 1, window: 1m, shadow: true }"))
 	plan := planOf(policy, StageCharge, "cost.header.x-cost=6.5")
 	testbed.Equal(t, "the ceiling's cost and limit", fmt.Sprint(plan.Buckets[1].Cost, plan.Buckets[1].Limit), "7 18")
 }

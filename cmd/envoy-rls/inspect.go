@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,10 +23,15 @@ type bucketState struct {
 	// ResetSeconds is the time until some usage returns.
 	ResetSeconds int64 `json:"reset_seconds"`
 	Shadow       bool  `json:"shadow,omitempty"`
+	// Unless names the entries that would have picked another bucket.
+	Unless []string `json:"unless_with,omitempty"`
 }
 
 const callerHelp = `Give the entries that name the caller, such as sub, token_id, client_id, org_id or ip. With path or route_class
-only that class is meant, and otherwise all. The store's flags must be those of serve, --key-secret included.`
+only that class is meant, and otherwise all. Give all that the caller's requests have: under
+"per: token_id or sub", a token with an id is counted by that id, and sub alone does not find it.
+
+The store's flags must be those of serve, --key-secret included.`
 
 // callerCommand works on one caller's buckets in a shared store.
 type callerCommand struct {
@@ -115,6 +121,9 @@ func stateOf(d *limiter.Decision, i int) bucketState {
 		Class: use.Class.Name, Name: quota.Name, Owner: d.Plan.Owner(use), Shadow: use.Limit.Shadow,
 		Used: d.States[i].Used, ResetSeconds: limiter.CeilSeconds(quota.ResetAt.Sub(d.Now)),
 	}
+	if at := slices.Index(use.Limit.Per.Names, use.Kind); at > 0 && !use.Limit.Per.Both {
+		state.Unless = use.Limit.Per.Names[:at]
+	}
 	if !use.Limit.Amount(d.Plan.Caller.Tier).Unlimited {
 		state.Limit, state.Remaining = &quota.Limit, &quota.Remaining
 	}
@@ -129,5 +138,17 @@ func printBuckets(p *page, states []bucketState) {
 			limit, remaining = plain.Number(*s.Limit), plain.Number(*s.Remaining)
 		}
 		p.row(s.Class, markShadow(s.Name, s.Shadow), s.Owner, plain.Number(s.Used), limit, remaining, inSeconds(s.ResetSeconds))
+	}
+	p.otherBuckets(states)
+}
+
+// otherBuckets warns that the caller may be counted under an entry that was not given.
+func (p *page) otherBuckets(states []bucketState) {
+	var entries []string
+	for _, s := range states {
+		entries = append(entries, s.Unless...)
+	}
+	if slices.Sort(entries); len(entries) > 0 {
+		p.linef("Requests that have %s are counted by that. Give it to see their buckets.", strings.Join(slices.Compact(entries), " or "))
 	}
 }

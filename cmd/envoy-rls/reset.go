@@ -19,7 +19,8 @@ func newResetCommand() *cobra.Command {
 }
 
 func printCleared(p *page, states []bucketState) {
-	states = slices.DeleteFunc(states, func(s bucketState) bool { return s.Used == 0 })
+	defer p.otherBuckets(states)
+	states = slices.DeleteFunc(slices.Clone(states), func(s bucketState) bool { return s.Used == 0 })
 	if len(states) == 0 {
 		p.linef("Nothing was used. If that surprises you, check that --key-secret and --key-prefix are the service's.")
 		return
