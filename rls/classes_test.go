@@ -161,7 +161,7 @@ func TestEveryClassOfThePublicAPIAtBothTiers(t *testing.T) {
 	}
 }
 
-func TestAnOrganisationsCeilingAndSessionsCountRequestsWithoutAChain(t *testing.T) {
+func TestWithoutAChainCountsLimitsCountRequests(t *testing.T) {
 	s := serve(t, strings.Replace(testbed.Policy(t, "saas"), "domain: saas", "domain: d\nheaders: seconds", 1))
 	s.expect(s.ask("method=POST path=/mcp sub=a org_id=o"), "OK 30 29 60")
 	s.expect(s.ask("method=POST path=/mcp org_id=o"), "OK 600 598 60")

@@ -117,10 +117,22 @@ func TestAFlushedScriptLosesNothing(t *testing.T) {
 
 // The commands are those that docs/stores.md lists, without TIME.
 func TestAUserWithOnlyTheDocumentedCommandsAndNoTime(t *testing.T) {
+	t.Parallel()
+	const user = "ACL SETUSER rls on >pw ~envoy-rls:* +eval +evalsha +get +set +del +getrange +setrange +pexpire " +
+		"+pexpiretime +pttl +zadd +zrem +zcard +zrange +zremrangebyscore"
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
-	server.Do(t, "ACL SETUSER rls on >pw ~envoy-rls:* +eval +evalsha +get +set +del +getrange +setrange +pexpire "+
-		"+pexpiretime +pttl +zadd +zrem +zcard +zrange +zremrangebyscore")
-	runSuite(t, "redis://rls:pw@"+server.Address, redis.Single)
+	server.Do(t, user+" +select")
+	runSuite(t, "redis://rls:pw@"+server.Address+"/2", redis.Single)
+
+	nodes := testbed.StartCluster(t, false)
+	for _, node := range nodes {
+		node.Do(t, user+" +cluster|slots +command +asking")
+	}
+	s := open(t, redis.Options{URL: "redis://rls:pw@" + nodes[0].Address, Mode: redis.Cluster})
+	for range 30 {
+		bucket := bucketOf(1)
+		testbed.Equal(t, "two calls", fmt.Sprint(storetest.Decide(t, s, bucket).Admitted, storetest.Decide(t, s, bucket).Admitted), "true false")
+	}
 }
 
 func TestAUserWithoutScriptsIsToldWhatIsMissing(t *testing.T) {

@@ -61,6 +61,21 @@ func TestBatchesAreAdmittedOrRefusedWhole(t *testing.T) {
 	})
 }
 
+func TestAnOrganisationsCeilingAndSessions(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "saas")})
+		member := func(user int) string { return issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user), "org_id": "org"}) }
+		for user := range 10 {
+			s.expect(toolCalls(member(user), 60), 200, "0")
+		}
+		testbed.Equal(t, "the ceiling", s.expect(toolCalls(member(10), 2), 429, "0").header("RateLimit-Limit"), "600")
+		testbed.Contains(t, s.expect(toolCalls(member(10), 1), 200, "0").body, `"isError":true`)
+		s.awaitUsed("sub_tools_call_1m", 0, "sub=10")
+		initialize := request{line: "POST /mcp", token: member(0), body: `{"jsonrpc":"2.0","id":1,"method":"initialize"}`}
+		testbed.Equal(t, "sessions", s.inTurn(31, initialize), "30×200 1×429")
+	})
+}
+
 func TestRetryAfterIsTrue(t *testing.T) {
 	t.Parallel()
 	s := start(t, setup{envoy: newestEnvoy, policy: strings.Replace(testbed.Policy(t, "mcp-server"), "limit: 60, window: 60s", "limit: 60, window: 4500ms", 1)})
