@@ -2,7 +2,6 @@ package descriptors
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -143,88 +142,6 @@ func (p *policyParser) parseWindowed(limit *limitDraft) {
 	}
 }
 
-func parseBurst(fields yamlread.Fields, algorithm Algorithm) int64 {
-	if algorithm != AlgorithmTokenBucket {
-		fields.Forbid("it goes with algorithm: token_bucket", "burst")
-	}
-	return fields.Get("burst").Int(1, store.MaxAmount)
-}
-
-// parseTiming gives a rule its algorithm and window.
-func parseTiming(algorithm Algorithm, window yamlread.Node) store.Rule {
-	if algorithm != AlgorithmCalendar {
-		return store.Rule{Algorithm: storeAlgorithms[algorithm], Window: parseWindow(window)}
-	}
-	word, ok := window.Word()
-	length, _ := ParseDuration(word)
-	for _, unit := range Units {
-		if window.Is(unit.Name) || length == unit.Length && unit.calendar == store.Aligned {
-			return store.Rule{Algorithm: unit.calendar, Window: unit.Length}
-		}
-	}
-	if ok {
-		window.Errorf("a calendar window cannot be %q: %s", word, yamlread.Suggest(word, unitNames()))
-	}
-	return store.Rule{}
-}
-
-func parseWindow(node yamlread.Node) time.Duration {
-	word, ok := node.Word()
-	if !ok {
-		return 0
-	}
-	if at := slices.IndexFunc(Units, func(unit Unit) bool { return node.Is(unit.Name) }); at >= 0 {
-		node.Errorf("%s is a window of algorithm: calendar; add that, or write %s", word, FormatDuration(Units[at].Length))
-		return 0
-	}
-	window, err := ParseDuration(word)
-	if err != nil {
-		node.Errorf("%v", err)
-	} else if window == 0 || window%time.Millisecond != 0 {
-		node.Errorf("%q must be a whole number of milliseconds, and at least 1ms", word)
-	}
-	return window
-}
-
-func (p *policyParser) knownName(node yamlread.Node, word string, known []string) string {
-	name := strings.ToLower(word)
-	if !slices.Contains(known, name) {
-		node.Errorf("no request carries %q: %s, or name it under identity.claims or identity.headers", word, yamlread.Suggest(word, known))
-	}
-	return name
-}
-
-func (p *policyParser) parsePer(node yamlread.Node) Per {
-	text, ok := node.Word()
-	if !ok {
-		return Per{Names: []string{PerAll}}
-	}
-	words := strings.Fields(strings.ToLower(text))
-	per := Per{Both: slices.Contains(words, "and")}
-	for i := 0; i < len(words); i += 2 {
-		per.Names = append(per.Names, words[i])
-	}
-	if per.String() != strings.Join(words, " ") {
-		node.Errorf("per must be one name, or names joined all by or or all by and, such as sub or ip")
-		return per
-	}
-	known := append(p.policy.IdentityEntries(), PerIP, PerAll, PerSoftware, PerRedirectHost)
-	for i, name := range per.Names {
-		switch p.knownName(node, name, known); {
-		case slices.Contains(per.Names[:i], name):
-			node.Errorf("per names %s twice: keep one", name)
-		case per.Both && name == PerAll:
-			node.Errorf("all tells no callers apart: remove it from per")
-		case !per.Both && alwaysPresent(name) && i < len(per.Names)-1:
-			node.Errorf("every request has %s, so %s would never be used: put %s last", name, per.Names[i+1], name)
-		}
-	}
-	if per.Both {
-		slices.Sort(per.Names)
-	}
-	return per
-}
-
 func (p *policyParser) parseCharge(node yamlread.Node) *Charge {
 	if !node.Present() {
 		return nil
@@ -264,23 +181,4 @@ func (p *policyParser) nameLimit(class *classDraft, limit *limitDraft) {
 	if limit.Shared != "" {
 		limit.Rule.Name = keyName(p.policy.Domain, "_shared", limit.Shared)
 	}
-}
-
-func (p *policyParser) checkSharedLimits() {
-	first := map[string]*limitDraft{}
-	for _, class := range p.classes {
-		for _, limit := range class.limits {
-			other := first[limit.Shared]
-			if other == nil {
-				first[limit.Shared] = limit
-			} else if limit.Shared != "" && class.sound && !limit.alike(other.Limit) {
-				limit.fields.Errorf("the shared limit %s differs from the one on line %d: write both alike, in classes that agree on tiered and shadow",
-					limit.Shared, other.fields.Place().Line)
-			}
-		}
-	}
-}
-
-func (l *Limit) alike(other *Limit) bool {
-	return l.Rule == other.Rule && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && l.Charge.String() == other.Charge.String()
 }

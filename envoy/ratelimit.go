@@ -44,9 +44,10 @@ func (o Options) limit() *ratelimitv3.RateLimit {
 	for _, source := range identity.Headers {
 		actions = append(actions, header(source.Entry, source.Header))
 	}
-	config := o.rateLimit("limit", &routev3.RateLimit{Actions: actions})
+	main := &routev3.RateLimit{Actions: actions}
+	config := o.rateLimit("limit", main)
 	if len(identity.Issuers) > 0 {
-		config.RateLimits[0].Actions = append(actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
+		main.Actions = append(main.Actions, metadata(descriptors.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
 			expression(descriptors.EntryHasAuthorization, optional, hasAuthorization))
 		config.RateLimits = append(config.RateLimits, oddAuthorization())
 	}

@@ -8,23 +8,10 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
 )
-
-// WriteFile writes a file, with the folders above it, and returns its path.
-func WriteFile(t testing.TB, path, content string) string {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 // WriteCertificate puts a new self-signed certificate for 127.0.0.1 in dir. It serves a server, a client
 // and as their authority.

@@ -29,22 +29,3 @@ func Program(t testing.TB, name string) string {
 	t.Skipf("%s is missing: `make test` installs it", name)
 	return ""
 }
-
-// ReadFile reads a file of the repository, or any file by its absolute path.
-func ReadFile(t testing.TB, path string) string {
-	t.Helper()
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(Root(), path)
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
-
-// Policy is one of the reference policies.
-func Policy(t testing.TB, name string) string {
-	t.Helper()
-	return ReadFile(t, "examples/policies/"+name+".yaml")
-}
