@@ -25,6 +25,9 @@ const (
 	EntryStatus = "status"
 )
 
+// HeaderMaxBody, on the body stage's call, is the largest body in bytes.
+const HeaderMaxBody = "x-envoy-rls-max-body"
+
 // TokenParameter is the query parameter that may hold a JWT, by RFC 6750.
 const TokenParameter = "access_token"
 

@@ -65,7 +65,7 @@ func (o Options) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManager
 		// An event stream may be quiet for long, and has no end.
 		StreamIdleTimeout: durationpb.New(time.Hour),
 		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
-			MaxConcurrentStreams: wrapperspb.UInt32(100), InitialStreamWindowSize: wrapperspb.UInt32(BufferLimit),
+			MaxConcurrentStreams: wrapperspb.UInt32(100), InitialStreamWindowSize: wrapperspb.UInt32(bufferLimit),
 		},
 		AccessLog: o.accessLog(gateway.AccessLog),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{

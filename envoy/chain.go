@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -101,6 +102,7 @@ func pack(message proto.Message) *anypb.Any {
 func (o Options) body() *extauthzv3.ExtAuthz {
 	service := grpcService(bodyCluster)
 	service.Timeout = durationpb.New(30 * time.Second)
+	service.InitialMetadata = []*corev3.HeaderValue{{Key: descriptors.HeaderMaxBody, Value: strconv.FormatUint(uint64(o.maxBody()), 10)}}
 	return &extauthzv3.ExtAuthz{
 		StatPrefix:          "body",
 		TransportApiVersion: corev3.ApiVersion_V3,
@@ -112,7 +114,7 @@ func (o Options) body() *extauthzv3.ExtAuthz {
 			Value:  &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: true}},
 		},
 		MetadataContextNamespaces: []string{ticketNamespace},
-		WithRequestBody:           &extauthzv3.BufferSettings{MaxRequestBytes: o.maxBody(), PackAsBytes: true},
+		WithRequestBody:           &extauthzv3.BufferSettings{MaxRequestBytes: max(o.maxBody(), leastBodyCap), PackAsBytes: true},
 		EncodeRawHeaders:          true,
 		AllowedHeaders: &matcherv3.ListStringMatcher{
 			Patterns: exactly("content-type", "content-encoding", "upgrade", "x-envoy-auth-partial-body"),

@@ -17,9 +17,12 @@ import (
 const (
 	// DefaultMaxBody is the largest body that the body stage reads.
 	DefaultMaxBody = 4 << 20
-	// BufferLimit is Envoy's usual limit for a connection. With a MaxBody below it, a body that arrives during
-	// the limit call can hang its request.
-	BufferLimit = 1 << 20
+	// bufferLimit is Envoy's usual limit for a connection.
+	bufferLimit = 1 << 20
+	// leastBodyCap is the least that Envoy is told to buffer; the service enforces a MaxBody below it. During the
+	// limit call Envoy can take in over twice bufferLimit and stop reading. It reads on only if that is less than
+	// half of the cap, and otherwise the request hangs.
+	leastBodyCap = 6 * bufferLimit
 	// DefaultCAFile is where Debian's images, and so Envoy's and Istio's, keep the public authorities.
 	DefaultCAFile = "/etc/ssl/certs/ca-certificates.crt"
 )

@@ -30,8 +30,8 @@ func Filters(o Options) ([]byte, error) {
 	notes = append(notes,
 		"  normalize_path: true",
 		"  merge_slashes: true",
-		fmt.Sprintf("  http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: %d }", BufferLimit),
-		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.", o.maxBody()),
+		fmt.Sprintf("  http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: %d }", bufferLimit),
+		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.", bufferLimit),
 		"In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.")
 	return render(strings.Join(notes, "\n"), parts)
 }

@@ -1,10 +1,13 @@
 package rls
 
 import (
+	"context"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"envoy-rls/descriptors"
@@ -61,8 +64,17 @@ func (c *checkRequest) addHeader(name, value []byte) {
 	case "upgrade":
 		join(&c.body.Upgrade)
 	case "x-envoy-auth-partial-body":
-		c.body.Partial = c.body.Partial || string(value) == "true"
+		c.body.TooLarge = c.body.TooLarge || string(value) == "true"
 	}
+}
+
+func maxBodyOf(ctx context.Context) int {
+	for _, value := range metadata.ValueFromIncomingContext(ctx, descriptors.HeaderMaxBody) {
+		if size, err := strconv.Atoi(value); err == nil {
+			return size
+		}
+	}
+	return MaxBodyBytes
 }
 
 // encodeCheckReply writes envoy.service.auth.v3.CheckResponse. The service answers a request itself by denying it.
@@ -70,9 +82,9 @@ func encodeCheckReply(d *limiter.Decision) []byte {
 	headers, content := answer(d, nil)
 	var w writer
 	if d.Body != nil {
-		metadata := w.open(4)
+		facts := w.open(4)
 		w.member(true, descriptors.KeyBodyFacts, marshal(d.Body))
-		w.close(metadata)
+		w.close(facts)
 	}
 	if d.Reason.Passes() && !d.Plan.Usage {
 		w.close(w.open(1))

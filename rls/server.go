@@ -147,6 +147,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	if call, err := decodeCheck(message); err != nil {
 		d = s.limiter.Refuse("")
 	} else {
+		call.body.TooLarge = call.body.TooLarge || len(call.body.Content) > maxBodyOf(stream.Context())
 		d = s.limiter.DecideBody(stream.Context(), call.ticket, &call.body)
 	}
 	s.report(stream.Context(), started, checkService+"/Check", d)

@@ -42,7 +42,7 @@ func (f *generateFlags) attach(command *cobra.Command, service string, generate 
 	flags := command.Flags()
 	flags.StringSliceVar(&f.service, "rls", []string{service}, "`address` of the service; repeat it for replicas, or give a name that resolves to all")
 	addChoice(command, &f.onFailure, "on-service-failure", "pass, or answer 503, while the service is down", descriptors.FailOpen, descriptors.FailClosed)
-	flags.StringVar(&f.maxBody, "max-body", "4MiB", "largest body on routes whose limits read it, as a `size` from 1MiB to 16MiB")
+	flags.StringVar(&f.maxBody, "max-body", "4MiB", "largest body on routes whose limits read it, as a `size` from 1KiB to 16MiB")
 	flags.StringSliceVar(&f.options.CORSOrigins, "cors-origin", nil, "`origin` whose pages may call the API and read refusals; may be repeated")
 	flags.StringVar(&f.options.CAFile, "ca-file", envoy.DefaultCAFile, "`file`, as Envoy sees it, of the authorities for https key sets")
 	addTLSFlags(flags, &f.options.ServiceTLS, "rls", "the certificate that Envoy shows the service", "the authority of the service's certificate; turns on TLS")
@@ -85,8 +85,8 @@ func (f *generateFlags) resolve() error {
 	switch tls := f.options.ServiceTLS; {
 	case len(f.options.Service) == 0:
 		return usageErrorf("--rls needs an address")
-	case size < envoy.BufferLimit || size > rls.MaxBodyBytes:
-		return usageErrorf("--max-body must be from 1MiB, below which Envoy can hang a request, to 16MiB")
+	case size < 1<<10 || size > rls.MaxBodyBytes:
+		return usageErrorf("--max-body must be from 1KiB to 16MiB")
 	case (tls.Cert == "") != (tls.Key == "") || tls.Cert != "" && tls.CA == "":
 		return usageErrorf("--rls-tls-cert needs --rls-tls-key and --rls-tls-ca")
 	}

@@ -8,7 +8,7 @@
 #   normalize_path: true
 #   merge_slashes: true
 #   http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: 1048576 }
-# On the listener, per_connection_buffer_limit_bytes of at most 4194304, as its default is.
+# On the listener, per_connection_buffer_limit_bytes of at most 1048576, as its default is.
 # In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.
 
 http_filters:
@@ -332,8 +332,9 @@ http_filters:
           cluster_name: envoy-rls-body
           retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
         timeout: 30s
+        initial_metadata: [{key: x-envoy-rls-max-body, value: "4194304"}]
       transport_api_version: V3
-      with_request_body: {max_request_bytes: 4194304, pack_as_bytes: true}
+      with_request_body: {max_request_bytes: 6291456, pack_as_bytes: true}
       status_on_error: {code: ServiceUnavailable}
       metadata_context_namespaces: [envoy.filters.http.ratelimit]
       filter_enabled_metadata:

@@ -283,8 +283,9 @@ static_resources:
                           cluster_name: envoy-rls-body
                           retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
                         timeout: 30s
+                        initial_metadata: [{key: x-envoy-rls-max-body, value: "4194304"}]
                       transport_api_version: V3
-                      with_request_body: {max_request_bytes: 4194304, pack_as_bytes: true}
+                      with_request_body: {max_request_bytes: 6291456, pack_as_bytes: true}
                       status_on_error: {code: ServiceUnavailable}
                       metadata_context_namespaces: [envoy.filters.http.ratelimit]
                       filter_enabled_metadata:

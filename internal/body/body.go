@@ -18,9 +18,9 @@ import (
 // Request is a body with the headers that say how to read it. Repeated headers are joined by commas.
 type Request struct {
 	Method, ContentType, ContentEncoding, Upgrade string
-	// Partial means that Content is only the start.
-	Partial bool
-	Content []byte
+	// TooLarge means that the body is over its limit, and Content perhaps only its start.
+	TooLarge bool
+	Content  []byte
 }
 
 // The errors are for the client to read.
@@ -41,7 +41,7 @@ var (
 // open fails where a server could read the body as other than its bytes say.
 func (r *Request) open() (*jsontext.Decoder, error) {
 	switch {
-	case r.Partial:
+	case r.TooLarge:
 		return nil, ErrTooLarge
 	case r.Upgrade != "" && strings.EqualFold(r.Method, http.MethodPost):
 		// Envoy does not wait for the body of such a request.

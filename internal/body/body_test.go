@@ -60,7 +60,7 @@ func TestBodiesThatAServerCouldReadOtherwise(t *testing.T) {
 		{Request{Method: "post", Upgrade: "websocket"}, errUpgrade},
 		{Request{ContentEncoding: "identity,gzip"}, errCompressed},
 		{Request{ContentType: "application/json;charset=utf-8; CHARSET = utf-7"}, errCharset},
-		{Request{Partial: true}, ErrTooLarge},
+		{Request{TooLarge: true}, ErrTooLarge},
 	} {
 		c.request.Content = []byte(call)
 		_, err := ReadRPC(&c.request, tariff)

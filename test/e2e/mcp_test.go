@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -169,6 +170,21 @@ func TestLargeBodies(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Envoy stops reading a body that fills its buffer during the limit call, and must start again afterwards.
+func TestABodyThatArrivesDuringTheLimitCall(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		policy := strings.Replace(testbed.Policy(t, "mcp-server"), "      - { per: sub or", "      - { per: sub, limit: 1000, window: 1m }\n      - { per: sub or", 1)
+		s := start(t, setup{envoy: envoy, policy: policy, generate: []string{"--max-body", "2MiB"}})
+		for _, http2 := range []bool{false, true} {
+			for size, want := range map[int]string{2 << 20: "map[200:4]", 2<<20 + 1: "map[413:4]", 7 << 20: "map[413:4]"} {
+				signal(t, s.redis.Process, syscall.SIGSTOP)
+				time.AfterFunc(300*time.Millisecond, func() { _ = s.redis.Signal(syscall.SIGCONT) })
+				testbed.Equal(t, strconv.Itoa(size), s.atOnce(4, request{line: "POST /mcp", token: tokenOf("alice"), body: padded(size), http2: http2}), want)
+			}
+		}
+	})
 }
 
 type bearer string
