@@ -25,7 +25,7 @@ const (
 	EntryStatus = "status"
 )
 
-// HeaderMaxBody, on the body stage's call, is the largest body in bytes.
+// HeaderMaxBody gives the largest body in bytes, on the body stage's call.
 const HeaderMaxBody = "x-envoy-rls-max-body"
 
 // TokenParameter is the query parameter that may hold a JWT, by RFC 6750.
