@@ -110,6 +110,14 @@ func TestEachMistakeHasOneMessage(t *testing.T) {
 	}
 }
 
+func TestASharedLimitHasOneSourceOfCosts(t *testing.T) {
+	const limit = "{ shared: s, per: ip, limit: 1, window: 1m, charge: { metadata: { namespace: first, key: cost } } }"
+	_, err := parse(withLimits(limit) + "  b: { limits: [" + strings.Replace(limit, "first", "second", 1) + "] }")
+	if err == nil || !strings.Contains(err.Error(), "write both alike") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAllMistakesComeTogether(t *testing.T) {
 	_, err := Parse(File{"a.yaml", []byte("domian: d\nclasses:\n  a: { routes: [x], limits: [{ per: ip, limit: many, window: 1x }] }")}, File{"b.yaml", nil})
 	var places []string

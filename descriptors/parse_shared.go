@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"maps"
+	"reflect"
 )
 
 func (p *policyParser) checkSharedLimits() {
@@ -20,5 +21,5 @@ func (p *policyParser) checkSharedLimits() {
 }
 
 func (l *Limit) alike(other *Limit) bool {
-	return l.Rule == other.Rule && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && l.Charge.String() == other.Charge.String()
+	return l.Rule == other.Rule && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && reflect.DeepEqual(l.Charge, other.Charge)
 }
