@@ -75,8 +75,8 @@ func limitador(binary string) func(*rig, workload) (string, string) {
 		limits := r.write("limits.yaml", w.each(fmt.Sprintf(
 			`- { namespace: %s, max_value: %d, seconds: %.0f, conditions: [], variables: ["descriptors[0].ENTRY"] }`, domain, w.limit, w.window.Seconds()), "\n"))
 		address := r.address()
-		r.service = r.start(exec.Command(binary, "--rls-ip", "127.0.0.1", "--rls-port", portOf(address),
-			"--http-ip", "127.0.0.1", "--http-port", portOf(r.address()), limits, "redis", "redis://"+r.startRedis()), address)
+		r.service = r.start(exec.Command(binary, "--rls-ip", "127.0.0.1", "--rls-port", process.Port(address),
+			"--http-ip", "127.0.0.1", "--http-port", process.Port(r.address()), limits, "redis", "redis://"+r.startRedis()), address)
 		return address, w.each("ENTRY=u#", ",")
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,11 +37,6 @@ func (r *rig) address() string {
 	return address
 }
 
-func portOf(address string) string {
-	_, port, _ := net.SplitHostPort(address)
-	return port
-}
-
 func (r *rig) write(name, content string) string {
 	path := filepath.Join(r.dir, name)
 	if r.err == nil {
@@ -62,7 +56,7 @@ func (r *rig) start(command *exec.Cmd, address string) (p *process.Process) {
 
 func (r *rig) startRedis() (address string) {
 	address = r.address()
-	r.redis = r.start(exec.Command(redisBinary, "--bind", "127.0.0.1", "--port", portOf(address), "--save", "", "--dir", r.dir), address)
+	r.redis = r.start(exec.Command(redisBinary, "--bind", "127.0.0.1", "--port", process.Port(address), "--save", "", "--dir", r.dir), address)
 	return address
 }
 

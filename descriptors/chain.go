@@ -55,6 +55,9 @@ const (
 	StageReset Stage = "reset"
 )
 
+// TicketNamespace is the dynamic metadata in which Envoy keeps what the rate-limit filters were told.
+const TicketNamespace = "envoy.filters.http.ratelimit"
+
 // The keys of the dynamic metadata through which one stage reaches a later one.
 // Settle sends a ticket back in an entry with the name of its key.
 const (

@@ -38,7 +38,6 @@ const (
 
 // The namespaces of dynamic metadata.
 const (
-	ticketNamespace = "envoy.filters.http.ratelimit"
 	claimsNamespace = "envoy.filters.http.jwt_authn"
 	bodyNamespace   = "envoy.filters.http.ext_authz"
 	ownNamespace    = "envoy-rls"
@@ -109,11 +108,11 @@ func (o Options) body() *extauthzv3.ExtAuthz {
 		Services:            &extauthzv3.ExtAuthz_GrpcService{GrpcService: service},
 		StatusOnError:       &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
 		FilterEnabledMetadata: &matcherv3.MetadataMatcher{
-			Filter: ticketNamespace,
+			Filter: descriptors.TicketNamespace,
 			Path:   []*matcherv3.MetadataMatcher_PathSegment{{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: descriptors.KeyBody}}},
 			Value:  &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: true}},
 		},
-		MetadataContextNamespaces: []string{ticketNamespace},
+		MetadataContextNamespaces: []string{descriptors.TicketNamespace},
 		WithRequestBody:           &extauthzv3.BufferSettings{MaxRequestBytes: max(o.maxBody(), leastBodyCap), PackAsBytes: true},
 		EncodeRawHeaders:          true,
 		AllowedHeaders: &matcherv3.ListStringMatcher{

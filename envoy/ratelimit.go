@@ -75,7 +75,7 @@ func (o Options) guard() *ratelimitv3.RateLimit {
 func (o Options) settle() *ratelimitv3.RateLimit {
 	atEnd := func(stage *action, ticket string, more ...*action) *routev3.RateLimit {
 		return &routev3.RateLimit{
-			ApplyOnStreamDone: true, Actions: append([]*action{metadata(ticket, required, ticketNamespace, ticket), stage}, more...),
+			ApplyOnStreamDone: true, Actions: append([]*action{metadata(ticket, required, descriptors.TicketNamespace, ticket), stage}, more...),
 		}
 	}
 	outcome := []*action{expression(descriptors.EntryStatus, optional, "response.code")}
@@ -93,7 +93,7 @@ func (o Options) settle() *ratelimitv3.RateLimit {
 		atEnd(constant(descriptors.EntryStage, string(descriptors.StageCharge)), descriptors.KeyCharge, outcome...))
 	if o.Chain.Guard {
 		rejected := fmt.Sprintf("(response.code == 401 || response.code == 403) && !('%s' in metadata.filter_metadata['%s'])",
-			descriptors.KeyDecided, ticketNamespace)
+			descriptors.KeyDecided, descriptors.TicketNamespace)
 		config.RateLimits = append(config.RateLimits, atEnd(stageIf(descriptors.StageRejected, rejected), descriptors.KeyGuarded))
 	}
 	return config

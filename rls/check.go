@@ -15,9 +15,6 @@ import (
 	"envoy-rls/internal/limiter"
 )
 
-// ticketNamespace is where Envoy keeps what the rate-limit filters were told.
-const ticketNamespace = "envoy.filters.http.ratelimit"
-
 // checkRequest is what the body stage needs of envoy.service.auth.v3.CheckRequest.
 type checkRequest struct {
 	ticket string
@@ -29,7 +26,7 @@ func decodeCheck(message []byte) (checkRequest, error) {
 	var r reader
 	var check checkRequest
 	attributes := r.at(message, 1)
-	namespace := r.lookup(r.at(attributes, 11), 1, ticketNamespace)
+	namespace := r.lookup(r.at(attributes, 11), 1, descriptors.TicketNamespace)
 	check.ticket = string(r.at(r.lookup(namespace, 1, descriptors.KeyTicket), 3))
 
 	for f := range r.fields(r.at(attributes, 4, 2)) {

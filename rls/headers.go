@@ -33,7 +33,7 @@ func answer(d *limiter.Decision, headers []header) (_ []header, body string) {
 	if quota := d.Quota; quota.Name != "" && d.Policy != nil && d.Policy.Headers != descriptors.HeadersNone {
 		reset := unixSeconds(quota.ResetAt)
 		if d.Policy.Headers == descriptors.HeadersSeconds {
-			reset = max(0, limiter.CeilSeconds(quota.ResetAt.Sub(d.Now)))
+			reset = d.ResetSeconds(quota)
 		}
 		headers = append(headers,
 			header{name: "RateLimit-Limit", number: quota.Limit},

@@ -92,7 +92,7 @@ func (w *writer) quota(d *limiter.Decision, i int, quota limiter.Quota, name str
 	w.varint(3, saturate(quota.Remaining))
 	// Envoy cuts a fraction off, which would tell a client to come back too soon.
 	reset := w.open(4)
-	w.varint(1, uint64(limiter.CeilSeconds(quota.ResetAt.Sub(d.Now))))
+	w.varint(1, uint64(d.ResetSeconds(quota)))
 	w.close(reset)
 }
 

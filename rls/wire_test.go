@@ -85,7 +85,7 @@ func FuzzLimitCall(f *testing.F) {
 func checkMessage(t testing.TB, ticket string, content []byte) []byte {
 	namespace := &structpb.Struct{Fields: map[string]*structpb.Value{"body": structpb.NewBoolValue(true), "ticket": structpb.NewStringValue(ticket)}}
 	message := encoded(t, &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
-		MetadataContext: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{"other": {}, ticketNamespace: namespace}},
+		MetadataContext: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{"other": {}, descriptors.TicketNamespace: namespace}},
 		Request: &authv3.AttributeContext_Request{Http: &authv3.AttributeContext_HttpRequest{
 			Method: "POST", Path: "/~~~~", RawBody: content,
 			HeaderMap: &corev3.HeaderMap{Headers: []*corev3.HeaderValue{{Key: "content-type", RawValue: []byte("a")}, {Key: "Content-Type", RawValue: []byte("b")}}},

@@ -119,7 +119,7 @@ func stateOf(d *limiter.Decision, i int) bucketState {
 	use, quota := d.Plan.Uses[i], d.QuotaOf(i)
 	state := bucketState{
 		Class: use.Class.Name, Name: quota.Name, Owner: d.Plan.Owner(use), Shadow: use.Limit.Shadow,
-		Used: d.States[i].Used, ResetSeconds: limiter.CeilSeconds(quota.ResetAt.Sub(d.Now)),
+		Used: d.States[i].Used, ResetSeconds: d.ResetSeconds(quota),
 	}
 	if at := slices.Index(use.Limit.Per.Names, use.Kind); at > 0 && !use.Limit.Per.Both {
 		state.Unless = use.Limit.Per.Names[:at]

@@ -16,17 +16,21 @@ func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content 
 
 // DecideKnownBody is DecideBody for a body that was read before, as in an access log. It prices the tools anew.
 func (l *Limiter) DecideKnownBody(ctx context.Context, encodedTicket string, known *descriptors.Body) *Decision {
-	return l.decideBody(ctx, encodedTicket, func(d *Decision) {
-		if d.Body = known; len(known.ToolCalls) == 0 {
-			return
-		}
-		d.Body = &descriptors.Body{Costs: map[string]int64{}, Software: known.Software, RedirectHosts: known.RedirectHosts}
-		maps.Copy(d.Body.Costs, known.Costs)
-		d.Body.Costs[descriptors.MethodToolCall] = 0
-		for tool, calls := range known.ToolCalls {
-			d.Body.Costs[descriptors.MethodToolCall] += calls * tariffOf(&d.Plan).Price(tool)
-		}
-	})
+	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.Body = repriced(known, &d.Plan) })
+}
+
+// repriced leaves known as it is, since other policies may be tried on it.
+func repriced(known *descriptors.Body, plan *descriptors.Plan) *descriptors.Body {
+	if len(known.ToolCalls) == 0 {
+		return known
+	}
+	tariff, costs := tariffOf(plan), map[string]int64{}
+	maps.Copy(costs, known.Costs)
+	costs[descriptors.MethodToolCall] = 0
+	for tool, calls := range known.ToolCalls {
+		costs[descriptors.MethodToolCall] += calls * tariff.Price(tool)
+	}
+	return &descriptors.Body{Costs: costs, Software: known.Software, RedirectHosts: known.RedirectHosts}
 }
 
 func (l *Limiter) decideBody(ctx context.Context, encodedTicket string, read func(*Decision)) *Decision {

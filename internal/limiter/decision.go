@@ -154,6 +154,11 @@ func (d *Decision) QuotaOf(i int) Quota {
 	}
 }
 
+// ResetSeconds is the time until a quota's reset, rounded up.
+func (d *Decision) ResetSeconds(quota Quota) int64 {
+	return max(0, CeilSeconds(quota.ResetAt.Sub(d.Now)))
+}
+
 // tighter reports whether q, and not other, is the one to tell the client of.
 func (q Quota) tighter(other Quota) bool {
 	return other.Name == "" || q.Remaining < other.Remaining || q.Remaining == other.Remaining && q.ResetAt.After(other.ResetAt)

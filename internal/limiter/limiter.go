@@ -25,6 +25,12 @@ type Observer interface {
 	Decided(*Decision)
 }
 
+// ObserverFunc makes an Observer of a function.
+type ObserverFunc func(*Decision)
+
+// Decided implements Observer.
+func (f ObserverFunc) Decided(d *Decision) { f(d) }
+
 // Options needs only a store.
 type Options struct {
 	Store     store.Store

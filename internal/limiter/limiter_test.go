@@ -121,15 +121,11 @@ func TestTheBodyStageSpeaksForBothStages(t *testing.T) {
 	})
 }
 
-type observerFunc func(*Decision)
-
-func (f observerFunc) Decided(d *Decision) { f(d) }
-
 func TestSettlingIsNoRequestOfItsOwn(t *testing.T) {
 	l, counts := newLimiter(t, "on_store_failure: closed, limits: { per: ip, in_flight: 1 }")
 	counts.err = errors.New("down")
 	var final []bool
-	l.options.Observers = []Observer{observerFunc(func(d *Decision) { final = append(final, d.Final()) })}
+	l.options.Observers = []Observer{ObserverFunc(func(d *Decision) { final = append(final, d.Final()) })}
 	l.Decide(t.Context(), request("stage=release lease="+l.Decide(t.Context(), request("")).Ticket))
 	testbed.Equal(t, "which decisions count", fmt.Sprint(final), "[true false]")
 }

@@ -27,3 +27,9 @@ func FreeAddress() (string, error) {
 	}
 	return "", errors.New("no free port on 127.0.0.1")
 }
+
+// Port is the port of a host:port address.
+func Port(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}

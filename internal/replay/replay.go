@@ -43,10 +43,6 @@ type use struct {
 	peak, needed, refused int64
 }
 
-type observerFunc func(*limiter.Decision)
-
-func (f observerFunc) Decided(d *limiter.Decision) { f(d) }
-
 // newReplay starts a run over a log that is read to its end.
 func newReplay(subject Subject, log *accesslog.Log) *replay {
 	set, policy := subject.Set, subject.Policy
@@ -60,10 +56,10 @@ func newReplay(subject Subject, log *accesslog.Log) *replay {
 		}
 	}
 	r.limited = simulate.New(set, policy, simulate.Options{
-		Observer: observerFunc(r.noteRefusals), Waived: func(b *store.Bucket) bool { return blind[b.Rule] || r.addressNotLogged(b) },
+		Observer: limiter.ObserverFunc(r.noteRefusals), Waived: func(b *store.Bucket) bool { return blind[b.Rule] || r.addressNotLogged(b) },
 	})
 	r.demanded = simulate.New(set, policy, simulate.Options{
-		Observer: observerFunc(r.noteDemand), Waived: func(*store.Bucket) bool { return true },
+		Observer: limiter.ObserverFunc(r.noteDemand), Waived: func(*store.Bucket) bool { return true },
 	})
 	return r
 }

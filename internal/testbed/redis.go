@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,7 +72,7 @@ func StartRedis(t testing.TB, options RedisOptions) *Redis {
 		options.Address = FreeAddress(t)
 	}
 	dir := t.TempDir()
-	config := append([]string{"bind 127.0.0.1", "port " + Port(options.Address), "dir " + dir}, options.Config...)
+	config := append([]string{"bind 127.0.0.1", "port " + process.Port(options.Address), "dir " + dir}, options.Config...)
 	arguments := []string{filepath.Join(dir, "redis.conf")}
 	if options.Sentinel {
 		arguments = append(arguments, "--sentinel")
@@ -95,16 +94,10 @@ func StartRedis(t testing.TB, options RedisOptions) *Redis {
 	return r
 }
 
-// Port is the port of a host:port address.
-func Port(address string) string {
-	_, port, _ := net.SplitHostPort(address)
-	return port
-}
-
 // StartReplica runs a replica of primary, and waits until it follows.
 func StartReplica(t testing.TB, primary *Redis) *Redis {
 	t.Helper()
-	replica := StartRedis(t, RedisOptions{Config: []string{"replicaof 127.0.0.1 " + Port(primary.Address)}})
+	replica := StartRedis(t, RedisOptions{Config: []string{"replicaof 127.0.0.1 " + process.Port(primary.Address)}})
 	replica.AwaitReply(t, "INFO replication", "master_link_status:up")
 	return replica
 }
@@ -113,7 +106,7 @@ func StartReplica(t testing.TB, primary *Redis) *Redis {
 func StartSentinel(t testing.TB, primary *Redis) *Redis {
 	t.Helper()
 	return StartRedis(t, RedisOptions{Sentinel: true, Config: []string{
-		"sentinel monitor main 127.0.0.1 " + Port(primary.Address) + " 1",
+		"sentinel monitor main 127.0.0.1 " + process.Port(primary.Address) + " 1",
 		"sentinel down-after-milliseconds main 1000",
 		"sentinel failover-timeout main 3000",
 	}})
@@ -128,7 +121,7 @@ func StartCluster(t testing.TB, withReplicas bool) []*Redis {
 		count = 6
 	}
 	for i := range count {
-		bus := Port(FreeAddress(t))
+		bus := process.Port(FreeAddress(t))
 		node := StartRedis(t, RedisOptions{Config: []string{
 			"cluster-enabled yes", "cluster-port " + bus, "cluster-node-timeout 1500", "cluster-require-full-coverage no",
 			"cluster-replica-validity-factor 0",
@@ -140,7 +133,7 @@ func StartCluster(t testing.TB, withReplicas bool) []*Redis {
 		if nodes = append(nodes, node); i == 0 {
 			firstBus = bus
 		} else {
-			node.Do(t, "CLUSTER MEET 127.0.0.1 "+Port(nodes[0].Address)+" "+firstBus)
+			node.Do(t, "CLUSTER MEET 127.0.0.1 "+process.Port(nodes[0].Address)+" "+firstBus)
 		}
 	}
 	for i, replica := range nodes[3:] {

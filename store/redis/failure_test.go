@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"envoy-rls/internal/process"
 	"envoy-rls/internal/testbed"
 	"envoy-rls/internal/tlsfiles"
 	"envoy-rls/store"
@@ -70,7 +71,7 @@ func TestRolesSwapBehindOneAddress(t *testing.T) {
 	second.AwaitReply(t, "DBSIZE", "1")
 
 	second.Do(t, "REPLICAOF NO ONE")
-	first.Do(t, "REPLICAOF 127.0.0.1 "+testbed.Port(second.Address))
+	first.Do(t, "REPLICAOF 127.0.0.1 "+process.Port(second.Address))
 	proxy.Retarget(second.Address)
 	if used := awaitCharge(t, s, bucket); used != 2 {
 		t.Errorf("%d is used after the swap, want 2", used)
@@ -163,8 +164,8 @@ func TestALostReplyIsNotChargedAgain(t *testing.T) {
 		proxy := testbed.StartProxy(t, options.Address)
 		if mode == redis.Cluster {
 			options.Config = []string{
-				"cluster-enabled yes", "cluster-port " + testbed.Port(testbed.FreeAddress(t)),
-				"cluster-announce-ip 127.0.0.1", "cluster-announce-port " + testbed.Port(proxy.Address),
+				"cluster-enabled yes", "cluster-port " + process.Port(testbed.FreeAddress(t)),
+				"cluster-announce-ip 127.0.0.1", "cluster-announce-port " + process.Port(proxy.Address),
 			}
 		}
 		server := testbed.StartRedis(t, options)
@@ -336,7 +337,7 @@ func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {
 	dir, address := t.TempDir(), testbed.FreeAddress(t)
 	cert, key := testbed.WriteCertificate(t, dir)
 	server := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{
-		"tls-port " + testbed.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-ca-cert-file " + cert,
+		"tls-port " + process.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-ca-cert-file " + cert,
 	}})
 	server.Do(t, "ACL SETUSER rls on >first ~* +@all")
 	var password atomic.Pointer[string]

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/process"
 	"envoy-rls/internal/testbed"
 )
 
@@ -52,7 +53,7 @@ func (n network) rewrite(text string) string {
 	for inside, outside := range n {
 		host, port, _ := strings.Cut(inside, ":")
 		text = strings.ReplaceAll(text, inside, outside)
-		text = regexp.MustCompile(`address: "?`+host+`"?, port_value: `+port).ReplaceAllString(text, "address: 127.0.0.1, port_value: "+testbed.Port(outside))
+		text = regexp.MustCompile(`address: "?`+host+`"?, port_value: `+port).ReplaceAllString(text, "address: 127.0.0.1, port_value: "+process.Port(outside))
 	}
 	return text
 }
@@ -77,7 +78,7 @@ func TestTheComposeTour(t *testing.T) {
 	testbed.WriteFile(t, filepath.Join(s.dir, "policy/policy.yaml"), n.rewrite(policy))
 
 	redis := testbed.Start(t, exec.Command(testbed.Program(t, "redis-server"),
-		append(services["redis"].Command, "--bind", "127.0.0.1", "--port", testbed.Port(n["redis:6379"]))...))
+		append(services["redis"].Command, "--bind", "127.0.0.1", "--port", process.Port(n["redis:6379"]))...))
 	sample := testbed.Start(t, exec.Command(binary("sample"),
 		strings.Fields(n.rewrite(strings.ReplaceAll(strings.Join(services["sample"].Command, " "), " :", " sample:")))...))
 	if err := errors.Join(redis.AwaitListening(n["redis:6379"]), sample.AwaitListening(n["sample:9000"])); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"envoy-rls/internal/process"
 	"envoy-rls/internal/testbed"
 	"envoy-rls/internal/testbed/mesh"
 )
@@ -40,7 +41,7 @@ static_resources:
                     typed_config: { "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router }
   clusters:%s
     - { name: app, load_assignment: { cluster_name: app, endpoints: [{ lb_endpoints: [{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: %s } } } }] }] } }
-`, testbed.Port(s.admin), testbed.Port(s.gateway), indent(filters, 16), indent(clusters, 2), testbed.Port(s.upstream))
+`, process.Port(s.admin), process.Port(s.gateway), indent(filters, 16), indent(clusters, 2), process.Port(s.upstream))
 }
 
 // snippet is the text under each of the two keys, as a person would copy it.

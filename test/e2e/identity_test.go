@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/internal/events"
+	"envoy-rls/internal/process"
 	"envoy-rls/internal/sample"
 	"envoy-rls/internal/testbed"
 	"envoy-rls/internal/tlsfiles"
@@ -178,7 +179,7 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 `
 		s := start(t, setup{envoy: envoy, policy: policy, configure: func(_ *stack, config string) string {
 			config = insertBefore(config, "upstream", `{ name: auth, http2_protocol_options: {}, load_assignment: { cluster_name: auth, endpoints: [{ lb_endpoints: [
-				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+testbed.Port(listener.Addr().String())+` } } } }] }] } }`)
+				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+process.Port(listener.Addr().String())+` } } } }] }] } }`)
 			return insertBefore(config, "envoy-rls.facts", `{ name: auth, typed_config: {
 				"@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz,
 				grpc_service: { envoy_grpc: { cluster_name: auth }, timeout: 10s } } }`)
