@@ -34,12 +34,21 @@ type Verifier struct {
 	cache   *lru.Cache[[sha256.Size]byte, verified]
 }
 
-// verified holds until the token expires or its issuer's keys are fetched again.
+// verified holds until the token expires or its issuer's keys change. A fetch alone, which any forged token can
+// cause, does not end it.
 type verified struct {
 	caller  Caller
 	source  *keySource
-	keys    *keySet
+	digest  [sha256.Size]byte
 	expires *jwt.NumericDate
+}
+
+func (v verified) holds(ctx context.Context, now time.Time) bool {
+	if v.expires != nil && !now.Before(v.expires.Time) {
+		return false
+	}
+	keys, err := v.source.get(ctx, now)
+	return err == nil && keys.digest == v.digest
 }
 
 // NewVerifier fetches nothing until a token arrives.
@@ -53,6 +62,7 @@ func NewVerifier(issuers []Issuer, sources []Source) *Verifier {
 }
 
 // Verify takes an Authorization header's value, with any scheme or none. The caller must not change the result.
+// If ctx ends while the token waits for its key, the error is ctx's, and the fetch goes on for later requests.
 func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization string) (Caller, error) {
 	token, err := findToken(authorization)
 	if err != nil {
@@ -60,12 +70,12 @@ func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization stri
 	}
 	name := sha256.Sum256([]byte(token))
 	result, cached := v.cache.Get(name)
-	if cached && result.keys == result.source.get(ctx, now) && (result.expires == nil || now.Before(result.expires.Time)) {
+	if cached && result.holds(ctx, now) {
 		return result.caller, nil
 	}
-	result, ok := v.check(ctx, now, token)
-	if !ok {
-		return nil, ErrInvalid
+	result, err = v.check(ctx, now, token)
+	if err != nil {
+		return nil, err
 	}
 	v.cache.Add(name, result)
 	return result.caller, nil
@@ -91,32 +101,38 @@ func findToken(authorization string) (token string, err error) {
 	return token, nil
 }
 
-func (v *Verifier) check(ctx context.Context, now time.Time, token string) (result verified, ok bool) {
+func (v *Verifier) check(ctx context.Context, now time.Time, token string) (verified, error) {
 	var claims claimSet
 	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err != nil {
-		return result, false
+		return verified{}, ErrInvalid
 	}
-	if result.source = v.issuers[claims.Issuer]; result.source == nil {
-		return result, false
+	source := v.issuers[claims.Issuer]
+	if source == nil {
+		return verified{}, ErrInvalid
 	}
-	if result.keys = result.source.get(ctx, now); result.keys == nil {
-		return result, false
+	keys, err := source.get(ctx, now)
+	if err != nil {
+		return verified{}, err
 	}
 	// The key pins the algorithm: keyfunc compares its alg, and golang-jwt its type.
-	parser := jwt.NewParser(jwt.WithAudience(result.source.issuer.Audiences...), jwt.WithLeeway(clockSkew),
+	parser := jwt.NewParser(jwt.WithAudience(source.issuer.Audiences...), jwt.WithLeeway(clockSkew),
 		jwt.WithTimeFunc(func() time.Time { return now }))
-	_, err := parser.ParseWithClaims(token, &claims, result.keys.KeyfuncCtx(ctx))
-	if errors.Is(err, jwkset.ErrKeyNotFound) || errors.Is(err, jwt.ErrTokenSignatureInvalid) {
-		if renewed := result.source.renew(ctx, now); renewed != result.keys {
-			result.keys = renewed
-			_, err = parser.ParseWithClaims(token, &claims, renewed.KeyfuncCtx(ctx))
+	_, fault := parser.ParseWithClaims(token, &claims, keys.KeyfuncCtx(ctx))
+	mayHaveNewKey := errors.Is(fault, jwkset.ErrKeyNotFound) || errors.Is(fault, jwt.ErrTokenSignatureInvalid)
+	if mayHaveNewKey {
+		renewed, err := source.renew(ctx, now)
+		if err != nil {
+			return verified{}, err
+		}
+		if renewed.digest != keys.digest {
+			keys = renewed
+			_, fault = parser.ParseWithClaims(token, &claims, keys.KeyfuncCtx(ctx))
 		}
 	}
-	if err != nil {
-		return result, false
+	if fault != nil {
+		return verified{}, ErrInvalid
 	}
-	result.caller, result.expires = CallerOf(claims.raw, v.sources), claims.ExpiresAt
-	return result, true
+	return verified{CallerOf(claims.raw, v.sources), source, keys.digest, claims.ExpiresAt}, nil
 }
 
 // claimSet has the claims that verification needs, and the text of all.

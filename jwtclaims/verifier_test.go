@@ -95,12 +95,15 @@ func TestRotationExpiryAndOutages(t *testing.T) {
 		{7 * time.Second, second.Keys(), old, false, 2},
 		{10 * time.Minute, "", renewed, true, 3},
 		{10 * time.Minute, "", renewed, true, 3},
+		{11 * time.Minute, first.Keys(), renewed, true, 4},
 		{11 * time.Minute, first.Keys(), renewed, false, 4},
 		{59 * time.Minute, first.Keys(), old, true, 5},
 		{61 * time.Minute, first.Keys(), old, false, 5},
 	} {
 		server.keys.Store(&step.keys)
-		if _, err := verifier.Verify(t.Context(), start.Add(step.at), step.token); (err == nil) != step.valid || server.fetches.Load() != step.fetches {
+		_, err := verifier.Verify(t.Context(), start.Add(step.at), step.token)
+		verifier.AwaitFetches()
+		if (err == nil) != step.valid || server.fetches.Load() != step.fetches {
 			t.Errorf("step %d: %v, after %d fetches", i+1, err, server.fetches.Load())
 		}
 	}

@@ -1,0 +1,121 @@
+package jwtclaims_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"envoy-rls/internal/sample"
+	"envoy-rls/internal/testbed"
+	"envoy-rls/jwtclaims"
+)
+
+// slowIssuer answers one fetch for each key set that is sent on answers.
+type slowIssuer struct {
+	answers chan string
+	fetches atomic.Int64
+}
+
+func startSlowIssuer(t *testing.T) (*jwtclaims.Verifier, *slowIssuer) {
+	slow := &slowIssuer{answers: make(chan string, 1)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		slow.fetches.Add(1)
+		select {
+		case keys := <-slow.answers:
+			fmt.Fprint(w, keys)
+		case <-r.Context().Done():
+		}
+	}))
+	t.Cleanup(server.Close)
+	issuers := []jwtclaims.Issuer{{Name: "issuer", Audiences: []string{"api"}, KeysURL: server.URL}}
+	return jwtclaims.NewVerifier(issuers, sources), slow
+}
+
+func mustVerify(t *testing.T, verifier *jwtclaims.Verifier, now time.Time, token string) jwtclaims.Caller {
+	t.Helper()
+	caller, err := verifier.Verify(t.Context(), now, token)
+	if err != nil {
+		t.Error(err)
+	}
+	return caller
+}
+
+func TestARequestStopsWaitingAndItsFetchServesOthers(t *testing.T) {
+	verifier, slow := startSlowIssuer(t)
+	now := time.Now()
+	// The first round has no keys at all, and the second lacks the token's.
+	for round, issuer := range []*sample.Issuer{first, second} {
+		now = now.Add(time.Minute)
+		token := issuer.Token(nil)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		_, err := verifier.Verify(ctx, now, token)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("round %d: %v", round, err)
+		}
+		var waiting sync.WaitGroup
+		for range 10 {
+			waiting.Go(func() { mustVerify(t, verifier, now, token) })
+		}
+		slow.answers <- issuer.Keys()
+		waiting.Wait()
+		verifier.AwaitFetches()
+		testbed.Equal(t, "fetches", slow.fetches.Load(), int64(round+1))
+	}
+}
+
+func TestStaleKeysServeWhileTheyAreRenewed(t *testing.T) {
+	verifier, slow := startSlowIssuer(t)
+	now, cached := time.Now(), first.Token(nil)
+	slow.answers <- first.Keys()
+	mustVerify(t, verifier, now, cached)
+
+	now = now.Add(10 * time.Minute)
+	mustVerify(t, verifier, now, cached)
+	mustVerify(t, verifier, now, first.Token(jwt.MapClaims{"sub": "new"}))
+	// Had those two waited, the fetch would have timed out, and this answer would reach nobody.
+	slow.answers <- second.Keys()
+	verifier.AwaitFetches()
+	_, err := verifier.Verify(t.Context(), now, cached)
+	testbed.Equal(t, "a token of the withdrawn key", err, jwtclaims.ErrInvalid)
+	testbed.Equal(t, "fetches", slow.fetches.Load(), 2)
+}
+
+func keysOf(t *testing.T, issuers ...*sample.Issuer) string {
+	var keys []json.RawMessage
+	for _, issuer := range issuers {
+		var set struct{ Keys []json.RawMessage }
+		if err := json.Unmarshal([]byte(issuer.Keys()), &set); err != nil {
+			t.Fatal(err)
+		}
+		keys = append(keys, set.Keys...)
+	}
+	return fmt.Sprintf(`{"keys":[%s,%s]}`, keys[0], keys[1])
+}
+
+func TestForgedTokensLeaveTheCacheAlone(t *testing.T) {
+	verifier, server := startVerifier(t, keysOf(t, first, second))
+	now, token := time.Now(), first.Token(jwt.MapClaims{"sub": "a"})
+	before := mustVerify(t, verifier, now, token)
+
+	reordered := keysOf(t, second, first)
+	server.keys.Store(&reordered)
+	now = now.Add(time.Minute)
+	_, err := verifier.Verify(t.Context(), now, sample.NewIssuer("issuer").Token(nil))
+	testbed.Equal(t, "the forged token", err, jwtclaims.ErrInvalid)
+	testbed.Equal(t, "fetches", server.fetches.Load(), 2)
+
+	after := mustVerify(t, verifier, now, token)
+	fromCache := reflect.ValueOf(after).Pointer() == reflect.ValueOf(before).Pointer()
+	testbed.Equal(t, "the caller comes from the cache", fromCache, true)
+}
