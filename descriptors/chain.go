@@ -1,13 +1,6 @@
 package descriptors
 
-import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"slices"
-
-	"envoy-rls/jwtclaims"
-)
+import "envoy-rls/jwtclaims"
 
 // The entries that only the generated filter chain sends.
 const (
@@ -81,19 +74,6 @@ type Chain struct {
 	Guard bool
 	// CostSources are the places that `charge` reads costs from, sorted and distinct.
 	CostSources []CostSource
-}
-
-// Fingerprint changes whenever Envoy's configuration must be generated again.
-func (c Chain) Fingerprint() string {
-	id := c.Identity
-	// Envoy and the service may see one key file under two paths.
-	issuers := slices.Clone(id.Issuers)
-	for i := range issuers {
-		issuers[i].KeysFile = ""
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %t %q %q %q %v %t %q",
-		issuers, id.RejectInvalid, id.Claims, id.Metadata, id.Headers, id.IP, c.Guard, c.CostSources))
-	return hex.EncodeToString(sum[:8])
 }
 
 // Identity says how Envoy establishes who calls.
