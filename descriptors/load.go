@@ -12,6 +12,9 @@ import (
 	"envoy-rls/internal/yamlread"
 )
 
+// maxFolderBytes bounds the files of one set together, since a reload holds them all, old and new.
+const maxFolderBytes = 32 << 20
+
 // File is a policy file's content.
 type File struct {
 	Path    string
@@ -43,12 +46,17 @@ func ReadFiles(path string) ([]File, error) {
 		}
 	}
 	files := make([]File, len(paths))
-	for i, path := range paths {
-		content, err := yamlread.ReadFile(path)
+	size := 0
+	for i, file := range paths {
+		content, err := yamlread.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}
-		files[i] = File{path, content}
+		size += len(content)
+		if size > maxFolderBytes {
+			return nil, fmt.Errorf("the files in %s are larger than %d MiB together", path, maxFolderBytes>>20)
+		}
+		files[i] = File{file, content}
 	}
 	return files, nil
 }
@@ -67,7 +75,7 @@ func policyPaths(folder string) (paths []string, err error) {
 	return paths, err
 }
 
-// Parse validates files as one set. Its error is yamlread.Mistakes, with all of them.
+// Parse validates files as one set. Its error is yamlread.Mistakes, with all of them up to a thousand.
 func Parse(files ...File) (*Set, error) {
 	var report yamlread.Report
 	set := &Set{byDomain: map[string]*Policy{}}
@@ -80,6 +88,9 @@ func Parse(files ...File) (*Set, error) {
 			report.FileErrorf(file.Path, "the file holds no policy: start with domain: and classes:, or remove the file")
 		}
 		for _, document := range documents {
+			if !reserveDomain(document) {
+				break
+			}
 			policy, domain := parseDocument(document, &report)
 			if place, taken := places[policy.Domain]; taken && policy.Domain != "" {
 				domain.Errorf("the domain %q is also at %s: keep each domain in one document", policy.Domain, place)

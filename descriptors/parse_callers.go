@@ -25,7 +25,8 @@ func (p *policyParser) parseCaller(node yamlread.Node) {
 		match.entry, match.issuer = given[0], p.parseCallerIssuer(fields.Get("iss"))
 		match.value, _ = fields.Get(given[0]).Required("alice").Word()
 	}
-	if match.entry == EntryClientID {
+	if match.entry == EntryClientID && !p.namedClients[match.value] {
+		p.namedClients[match.value] = true
 		p.policy.NamedClients = append(p.policy.NamedClients, match.value)
 	}
 	if !p.policy.callers.add(match, p.parseCallerRule(fields)) {

@@ -77,6 +77,8 @@ type policyParser struct {
 	classes  []*classDraft
 	// multipliers has every tier of the policy.
 	multipliers map[string]float64
+	// namedClients has the client ids that are in the policy's NamedClients so far.
+	namedClients map[string]bool
 }
 
 func parseClassDomain(document yamlread.Node, report *yamlread.Report) *Policy {
@@ -90,19 +92,29 @@ func parseClassDomain(document yamlread.Node, report *yamlread.Report) *Policy {
 	}
 	policy.Domain, _ = fields.Get("domain").Required("my-api").Word()
 	p := &policyParser{policy: policy, report: report, defaults: parseDefaults(fields.Get("defaults"))}
+	p.namedClients = map[string]bool{}
 	policy.Refusal = p.defaults.refusal
 
 	classes := fields.Get("classes").Required("{ api: { routes: [/*], limits: [{ per: ip, limit: 100, window: 1m }] } }")
 	for _, pair := range classes.Pairs() {
+		if report.Stopped() || !reserveClass(pair.Value) {
+			return policy
+		}
 		p.classes = append(p.classes, p.parseClass(pair))
 	}
 	if classes.IsMap() && len(p.classes) == 0 {
 		classes.Errorf("classes is empty: add a class with routes and limits")
 	}
+	if !p.reserveAmounts(classes, fields.Get("tiers")) {
+		return policy
+	}
 	p.resolveTiers(fields.Get("tiers"))
 	p.linkClasses()
 	p.checkSharedLimits()
 	for _, item := range fields.Get("callers").Items() {
+		if report.Stopped() {
+			return policy
+		}
 		p.parseCaller(item)
 	}
 	if route := readRoute(fields.Get("usage")); route != nil {
@@ -113,8 +125,6 @@ func parseClassDomain(document yamlread.Node, report *yamlread.Report) *Policy {
 	policy.Classes = slices.SortedFunc(maps.Values(policy.classes), func(a, b *Class) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(policy.Chain.CostSources, func(a, b CostSource) int { return strings.Compare(a.Entry(), b.Entry()) })
 	policy.Chain.CostSources = slices.Compact(policy.Chain.CostSources)
-	slices.Sort(policy.NamedClients)
-	policy.NamedClients = slices.Compact(policy.NamedClients)
 	return policy
 }
 

@@ -13,12 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// These bound what aliases can unfold into.
-const (
-	maxFileBytes = 16 << 20
-	maxNodes     = 2_000_000
-	maxDepth     = 100
-)
+const maxFileBytes = 16 << 20
 
 // ReadFile reads a file of a size that people write.
 func ReadFile(path string) ([]byte, error) {
@@ -51,16 +46,27 @@ func (r *Report) Documents(file string, content []byte) []Node {
 // Documents reads the node's text as YAML. Places are right for a block scalar, which is how ConfigMaps hold files.
 func (n Node) Documents() []Node {
 	inner := &source{report: n.source.report, file: n.source.file, content: []byte(n.Text()), lines: n.Place().Line}
-	if lines := bytes.SplitN(n.source.content, []byte("\n"), n.node.Line+2); len(lines) > n.node.Line {
-		first := lines[n.node.Line]
-		inner.indent = len(first) - len(bytes.TrimLeft(first, " "))
+	number := 0
+	for line := range bytes.Lines(n.source.content) {
+		if number == n.node.Line {
+			inner.indent = len(line) - len(bytes.TrimLeft(line, " "))
+			break
+		}
+		number++
 	}
 	return inner.documents()
 }
 
 func (s *source) documents() []Node {
+	if s.report.stopped {
+		return nil
+	}
+	if s.report.values+estimateValues(s.content) > maxValues {
+		s.report.errorf(Place{s.file, s.lines + 1, s.indent + 1}, "%s", tooManyValues())
+		s.report.stopped = true
+		return nil
+	}
 	var documents []Node
-	budget := maxNodes
 	for decoder := yaml.NewDecoder(bytes.NewReader(s.content)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); err != nil {
@@ -70,29 +76,16 @@ func (s *source) documents() []Node {
 			return documents
 		}
 		root := s.wrap(document.Content[0], "the document")
-		if !withinBounds(root.node, maxDepth, &budget) {
-			root.Errorf("with its aliases unfolded, the file has over %d values or %d levels", maxNodes, maxDepth)
-			return documents
+		mistake := s.report.charge(root.node, 0)
+		if mistake != "" {
+			root.Errorf("%s", mistake)
+			s.report.stopped = true
+			return nil
 		}
 		if root.Present() {
 			documents = append(documents, root)
 		}
 	}
-}
-
-func withinBounds(node *yaml.Node, depth int, budget *int) bool {
-	if *budget--; *budget < 0 || depth < 0 {
-		return false
-	}
-	if node.Alias != nil {
-		return withinBounds(node.Alias, depth-1, budget)
-	}
-	for _, child := range node.Content {
-		if !withinBounds(child, depth-1, budget) {
-			return false
-		}
-	}
-	return true
 }
 
 var errorLine = regexp.MustCompile(`^line (\d+): `)
@@ -115,5 +108,5 @@ func (s *source) syntaxError(err error) {
 	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
 		message += "; save the file as UTF-8"
 	}
-	s.report.mistakes = append(s.report.mistakes, Mistake{Place{s.file, s.lines + line, s.indent + 1}, "not valid YAML: " + message})
+	s.report.errorf(Place{s.file, s.lines + line, s.indent + 1}, "not valid YAML: %s", message)
 }

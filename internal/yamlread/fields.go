@@ -16,6 +16,9 @@ type Pair struct {
 
 // Pairs reads a map in the order written, with what `<<` merges in after it.
 func (n Node) Pairs() []Pair {
+	if n.Present() && n.source.report.stopped {
+		return nil
+	}
 	if !n.IsMap() {
 		if n.Present() {
 			n.Errorf("%s must be a map, with lines such as key: value", n.name)

@@ -1,7 +1,6 @@
 package yamlread
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -50,12 +49,12 @@ func (n Node) Place() Place {
 
 // Errorf reports a mistake at the node.
 func (n Node) Errorf(format string, arguments ...any) {
-	n.source.report.mistakes = append(n.source.report.mistakes, Mistake{n.Place(), fmt.Sprintf(format, arguments...)})
+	n.source.report.errorf(n.Place(), format, arguments...)
 }
 
 // Warnf reports something doubtful at the node.
 func (n Node) Warnf(format string, arguments ...any) {
-	n.source.report.warnings = append(n.source.report.warnings, Mistake{n.Place(), fmt.Sprintf(format, arguments...)})
+	n.source.report.warnf(n.Place(), format, arguments...)
 }
 
 // Required reports an absent or empty value, with an example of one.
@@ -154,7 +153,7 @@ func Choice[T ~string](n Node, otherwise T, choices ...T) T {
 
 // Items reads a list. A lone value counts as a list of one.
 func (n Node) Items() []Node {
-	if !n.Present() {
+	if !n.Present() || n.source.report.stopped {
 		return nil
 	}
 	if n.node.Kind != yaml.SequenceNode {
