@@ -7,6 +7,7 @@ import (
 	"context"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"time"
 
 	"envoy-rls/descriptors"
@@ -16,12 +17,19 @@ const (
 	pollEvery = 500 * time.Millisecond
 	// settleFor is how long files must stay the same to count as whole.
 	settleFor = 100 * time.Millisecond
+	// maxWriterPause is how long files must stay the same while a program still has one open that it has written to.
+	// Some programs never close theirs.
+	maxWriterPause = 30 * time.Second
 )
 
 // Watcher is for one goroutine.
 type Watcher struct {
 	path string
+	// seen is what was last loaded or rejected.
 	seen snapshot
+	// held is a change that waits for its writer, and has been the same since heldSince.
+	held      snapshot
+	heldSince time.Time
 }
 
 type snapshot struct {
@@ -38,6 +46,8 @@ func (s snapshot) parse() (*descriptors.Set, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
+	// Parsing takes several times the memory that a policy keeps, and Go would let the heap grow to twice as much.
+	defer debug.FreeOSMemory()
 	return descriptors.Parse(s.files...)
 }
 
@@ -52,8 +62,11 @@ func Load(path string) (*Watcher, *descriptors.Set, error) {
 func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal, changed func(*descriptors.Set, error)) {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
+	writers := newWriters()
+	defer writers.close()
+	writers.busy(w.seen.files)
+	asked := false
 	for {
-		asked := false
 		select {
 		case <-ctx.Done():
 			return
@@ -62,15 +75,33 @@ func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal, changed fun
 		case <-ticker.C:
 		}
 		current := read(w.path)
-		if !asked {
-			if reflect.DeepEqual(current, w.seen) {
-				continue
-			}
-			if time.Sleep(settleFor); !reflect.DeepEqual(current, read(w.path)) {
-				continue
-			}
+		if !asked && reflect.DeepEqual(current, w.seen) {
+			// This keeps the notices from piling up.
+			writers.busy(current.files)
+			w.held = snapshot{}
+			continue
 		}
-		w.seen = current
+		if !w.whole(ctx, current, writers) {
+			continue
+		}
+		asked = false
+		w.seen, w.held = current, snapshot{}
 		changed(current.parse())
 	}
+}
+
+// whole reports whether the files look finished: their writer has closed them, and they have stopped changing.
+func (w *Watcher) whole(ctx context.Context, current snapshot, writers *writers) bool {
+	if !reflect.DeepEqual(current, w.held) {
+		w.held, w.heldSince = current, time.Now()
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(settleFor):
+	}
+	if writers.busy(current.files) && time.Since(w.heldSince) < maxWriterPause {
+		return false
+	}
+	return reflect.DeepEqual(current, read(w.path))
 }
