@@ -4,6 +4,8 @@ package metrics
 import (
 	"errors"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,9 +22,16 @@ import (
 // nearLimit is the share of a limit from which a passing request counts as near it.
 const nearLimit = 0.8
 
+const prefix = "envoy_rls_"
+
 // Metrics implements limiter.Observer.
 type Metrics struct {
-	registry *prometheus.Registry
+	registry       *prometheus.Registry
+	countersByName map[string]*prometheus.CounterVec
+	// declaring keeps a scrape from judging new series by the old policies. No decision takes it.
+	declaring sync.Mutex
+	// known is nil until the first Declare.
+	known atomic.Pointer[subjects]
 
 	decisions, clientDecisions, refusals, shadowRefusals, nearLimit *prometheus.CounterVec
 	unmatched, staleChain, authFailures, undecided, reloads         *prometheus.CounterVec
@@ -36,9 +45,12 @@ type Metrics struct {
 func New(version string) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	factory := promauto.With(prometheus.WrapRegistererWithPrefix("envoy_rls_", registry))
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix(prefix, registry))
+	countersByName := map[string]*prometheus.CounterVec{}
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		vector := factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		countersByName[prefix+name] = vector
+		return vector
 	}
 	gauge := func(name, help string) prometheus.Gauge {
 		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
@@ -49,6 +61,7 @@ func New(version string) *Metrics {
 	seconds := []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5}
 	m := &Metrics{
 		registry:        registry,
+		countersByName:  countersByName,
 		decisions:       counters("decisions_total", "Requests by result.", "domain", "class", "result"),
 		clientDecisions: counters("client_decisions_total", "Requests of the clients that callers names.", "domain", "client_id", "result"),
 		refusals:        counters("refusals_total", "Refusals by the limit that refused.", "domain", "class", "limit", "reason"),
@@ -87,34 +100,17 @@ const (
 
 // Handler serves /metrics.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(prometheus.GathererFunc(m.gather), promhttp.HandlerOpts{})
 }
 
-// Declare makes the series of a policy, so that rates are right from its first request.
-func (m *Metrics) Declare(set *descriptors.Set) {
-	for _, policy := range set.Policies {
-		for _, counters := range []*prometheus.CounterVec{m.unmatched, m.staleChain, m.authFailures} {
-			counters.WithLabelValues(policy.Domain)
-		}
-		for _, result := range limiter.Results {
-			for _, class := range policy.Classes {
-				m.decisions.WithLabelValues(policy.Domain, class.Name, string(result))
-			}
-			for _, client := range policy.NamedClients {
-				m.clientDecisions.WithLabelValues(policy.Domain, client, string(result))
-			}
-		}
-		for _, class := range policy.Classes {
-			for _, limit := range class.Limits {
-				m.nearLimit.WithLabelValues(policy.Domain, class.Name, limit.Name)
-				if limit.Shadow {
-					m.shadowRefusals.WithLabelValues(policy.Domain, class.Name, limit.Name)
-				} else {
-					m.refusals.WithLabelValues(policy.Domain, class.Name, limit.Name, string(limiter.OverLimit))
-				}
-			}
-		}
+// CountLosses adds the counts of what the outputs of events and logs did not take. Call it once.
+func (m *Metrics) CountLosses(events, logLines func() int64) {
+	add := func(name, help string, count func() int64) {
+		options := prometheus.CounterOpts{Name: prefix + name, Help: help}
+		m.registry.MustRegister(prometheus.NewCounterFunc(options, func() float64 { return float64(count()) }))
 	}
+	add("events_lost_total", "Events that could not be written.", events)
+	add("log_lines_dropped_total", "Log lines that standard error did not take.", logLines)
 }
 
 // Decided implements limiter.Observer.
@@ -134,7 +130,7 @@ func (m *Metrics) Decided(d *limiter.Decision) {
 	default:
 		m.decisions.WithLabelValues(domain, d.ClassName(), string(d.Result())).Inc()
 		if client := d.Plan.Caller.NamedClient; client != "" {
-			m.clientDecisions.WithLabelValues(domain, client, string(d.Result())).Inc()
+			m.clientDecisions.WithLabelValues(domain, m.clientLabel(domain, client), string(d.Result())).Inc()
 		}
 	}
 }
@@ -155,12 +151,13 @@ func (m *Metrics) countFaults(d *limiter.Decision, domain string) {
 
 func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
 	if !d.Reason.Passes() && d.Final() {
-		var limit string
+		class, limit := d.ClassName(), ""
 		if d.Refusing != limiter.None {
-			limit = d.Plan.Uses[d.Refusing].Limit.Name
+			use := d.Plan.Uses[d.Refusing]
+			class, limit = use.Class.Name, use.Limit.Name
 			m.refusedCallers.add(time.Now(), d.Plan.Buckets[d.Refusing].Owner)
 		}
-		m.refusals.WithLabelValues(domain, d.ClassName(), limit, string(d.Reason)).Inc()
+		m.refusals.WithLabelValues(domain, class, limit, string(d.Reason)).Inc()
 		return
 	}
 	if d.Stage != descriptors.StageLimit && d.Stage != descriptors.StageBody {
