@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"envoy-rls/internal/events"
 	"envoy-rls/internal/plain"
 	"envoy-rls/internal/yamlread"
 )
@@ -20,19 +21,32 @@ const exitFailed, exitUsage = 1, 2
 func main() {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	command, err := newRootCommand().ExecuteC()
-	if err == nil {
-		return
+	status := printError(command, err)
+	logs, queued := command.ErrOrStderr().(*events.LogQueue)
+	if queued {
+		logs.Close()
 	}
+	if err != nil {
+		os.Exit(status)
+	}
+}
+
+// printError returns the exit status that goes with the error.
+func printError(command *cobra.Command, err error) (status int) {
+	if err == nil {
+		return 0
+	}
+	stderr := command.ErrOrStderr()
 	if mistakes, ok := errors.AsType[yamlread.Mistakes](err); ok {
-		fmt.Fprintln(os.Stderr, mistakes)
+		fmt.Fprintln(stderr, mistakes)
 	} else {
-		fmt.Fprintln(os.Stderr, "envoy-rls:", plain.Text(strings.Join(strings.Fields(err.Error()), " ")))
+		fmt.Fprintln(stderr, "envoy-rls:", plain.Text(strings.Join(strings.Fields(err.Error()), " ")))
 	}
 	if _, failed := errors.AsType[failure](err); failed {
-		os.Exit(exitFailed)
+		return exitFailed
 	}
-	fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
-	os.Exit(exitUsage)
+	fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
+	return exitUsage
 }
 
 func newRootCommand() *cobra.Command {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"envoy-rls/internal/events"
 	"envoy-rls/internal/reload"
 	"envoy-rls/internal/service"
 	"envoy-rls/internal/tlsfiles"
@@ -36,10 +36,16 @@ func newServeCommand() *cobra.Command {
 		Long: `Run the rate-limit service.
 
 A change to the policy applies within two seconds, and on SIGHUP. Events go to standard output, and logs to
-standard error.`,
+standard error. SIGHUP also reopens the file of --events.`,
 		Example: "  envoy-rls serve --policy policy.yaml --redis-url redis://127.0.0.1:6379 --key-secret-file secret.txt",
 		Args:    cobra.NoArgs,
-		RunE:    work(func(command *cobra.Command, _ []string) error { return f.serve(command.Context()) }),
+		RunE: work(func(command *cobra.Command, _ []string) error {
+			// Nothing in a replica may wait for standard error, not even its last error. main closes the queue.
+			logs := events.NewLogQueue(events.Stream(os.Stderr))
+			command.SetErr(logs)
+			logTo(logs)
+			return f.serve(command.Context(), logs)
+		}),
 	}
 	f.policy.addPath(command)
 	flags := command.Flags()
@@ -54,33 +60,38 @@ standard error.`,
 	return command
 }
 
-func (f *serveFlags) serve(ctx context.Context) (err error) {
+func (f *serveFlags) serve(ctx context.Context, logs *events.LogQueue) (err error) {
 	options := service.Options{
 		Version: version(), StoreName: string(f.store.kind()), OpenStore: f.store.open, SharedStore: f.store.kind().shared(),
-		Degraded: f.store.degradation(), ServeJSON: f.serveJSON, Drain: f.drain, Events: os.Stdout,
+		Degraded: f.store.degradation(), ServeJSON: f.serveJSON, Drain: f.drain,
+		Events: events.Stream(os.Stdout), Logs: logs,
 		RLS: rls.Options{ConnectionAge: f.connectionAge},
 	}
 	if err := f.store.validate(); err != nil {
 		return err
 	}
-	options.Reloads, options.Stops = notify(syscall.SIGHUP), notify(syscall.SIGTERM, os.Interrupt)
+	options.Reloads = notify(syscall.SIGHUP)
+	options.Reopens = notify(syscall.SIGHUP)
+	options.Stops = notify(syscall.SIGTERM, os.Interrupt)
 	// A reader of events that goes away must not end the service.
 	signal.Ignore(syscall.SIGPIPE)
-	if options.Watcher, options.Policies, err = reload.Load(f.policy.path); err != nil {
+	// The headroom counts towards GOMEMLIMIT, and so keeps even the first load clear of the container's limit.
+	defer paceCollector()()
+	watcher, policies, err := reload.Load(f.policy.path)
+	if err != nil {
 		return err
 	}
+	options.Watcher = watcher
 	if f.grpcTLS != (tlsfiles.Files{}) {
 		if options.RLS.TLS, err = f.grpcTLS.Server(); err != nil {
 			return fmt.Errorf("TLS for gRPC: %w", err)
 		}
 	}
 	if f.eventsPath != "" {
-		var file io.WriteCloser
-		if file, err = os.OpenFile(f.eventsPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640); err != nil {
+		options.Events, err = events.OpenFile(f.eventsPath)
+		if err != nil {
 			return fmt.Errorf("--events: %w", err)
 		}
-		defer file.Close()
-		options.Events = file
 	}
 	if options.GRPC, err = listen("grpc", f.grpcAddress); err != nil {
 		return err
@@ -94,8 +105,7 @@ func (f *serveFlags) serve(ctx context.Context) (err error) {
 	}
 	defer stopTracing()
 	options.RLS.Tracer = tracer
-	defer paceCollector()()
-	return service.Run(ctx, options)
+	return service.Run(ctx, policies, options)
 }
 
 func notify(signals ...os.Signal) <-chan os.Signal {

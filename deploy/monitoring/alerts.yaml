@@ -51,6 +51,12 @@ groups:
         annotations:
           summary: Requests pass unlimited, because no policy has their domain. The log names it.
 
+      - alert: EnvoyRLSOutputLost
+        expr: increase(envoy_rls_events_lost_total[10m]) > 0 or increase(envoy_rls_log_lines_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} loses events or log lines. Check its disk, and what reads its output."
+
       - alert: EnvoyRLSManyCallersRefused
         # One caller at their limit is the service at work. Many at once suggest a wrong limit or a shared address.
         expr: max(envoy_rls_refused_callers) > 50

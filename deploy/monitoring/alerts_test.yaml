@@ -5,7 +5,14 @@ tests:
       - { series: 'envoy_rls_decisions_total{domain="shop",class="api",result="failed_open"}', values: "0x10 1+5x20" }
       - { series: 'envoy_rls_policy_last_reload_successful{instance="a"}', values: "1x10 0x20" }
       - { series: 'envoy_rls_refused_callers{instance="a"}', values: "3x10 80x20" }
+      - { series: 'envoy_rls_events_lost_total{instance="a"}', values: "0x10 4x20" }
     alert_rule_test:
+      - { eval_time: 5m, alertname: EnvoyRLSOutputLost }
+      - eval_time: 12m
+        alertname: EnvoyRLSOutputLost
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations: { summary: "a loses events or log lines. Check its disk, and what reads its output." }
       - { eval_time: 5m, alertname: EnvoyRLSFailingOpen }
       - { eval_time: 5m, alertname: EnvoyRLSPolicyStale }
       - { eval_time: 5m, alertname: EnvoyRLSManyCallersRefused }

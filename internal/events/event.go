@@ -1,4 +1,5 @@
-// Package events writes what an operator should know of, as JSON lines.
+// Package events writes what an operator should know of, as JSON lines, and keeps a stuck output of events or
+// logs from delaying anything else.
 package events
 
 import (
@@ -68,12 +69,12 @@ type Line struct {
 	Suppressed int64 `json:"suppressed_since_last"`
 }
 
-func (l Line) writeTo(encoder *json.Encoder) error {
+func (l Line) marshal() ([]byte, error) {
 	if l.Kind != RateLimited {
-		return encoder.Encode(l)
+		return json.Marshal(l)
 	}
 	// On this kind, false and 0 say something.
-	return encoder.Encode(struct {
+	return json.Marshal(struct {
 		Line
 		Limit      int64 `json:"limit"`
 		FailedOpen bool  `json:"failed_open"`

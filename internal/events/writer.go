@@ -1,13 +1,12 @@
 package events
 
 import (
-	"bufio"
-	"encoding/json"
-	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -31,7 +30,9 @@ func quietAfter(kind Kind) time.Duration {
 
 // Writer damps and writes events. Emit never waits for the output: while that is stuck, counts pile up.
 type Writer struct {
-	output      io.Writer
+	output      *Output
+	reopens     <-chan os.Signal
+	lost        atomic.Int64
 	writeErrors rate.Sometimes
 	stop, done  chan struct{}
 
@@ -46,10 +47,10 @@ type tally struct {
 	quietUntil time.Time
 }
 
-// NewWriter writes to output until Close.
-func NewWriter(output io.Writer) *Writer {
+// NewWriter writes to output until Close, which closes a file too. A file is opened anew at each signal on reopens.
+func NewWriter(output *Output, reopens <-chan os.Signal) *Writer {
 	w := &Writer{
-		output: output, writeErrors: rate.Sometimes{Interval: time.Minute},
+		output: output, reopens: reopens, writeErrors: rate.Sometimes{Interval: time.Minute},
 		stop: make(chan struct{}), done: make(chan struct{}), tallies: map[Event]*tally{},
 	}
 	go w.run()
@@ -80,6 +81,9 @@ func (w *Writer) Emit(event Event, times int64) {
 	t.unwritten += times
 }
 
+// Lost counts the events that the output did not take. A damped line counts in full.
+func (w *Writer) Lost() int64 { return w.lost.Load() }
+
 // Close writes what is still only counted, unless the output is stuck.
 func (w *Writer) Close() {
 	close(w.stop)
@@ -97,8 +101,15 @@ func (w *Writer) run() {
 		select {
 		case <-ticker.C:
 			w.write(w.due(time.Now(), false))
+		case <-w.reopens:
+			if err := w.output.reopen(); err != nil {
+				slog.Error("cannot reopen the file of events", "error", err)
+			}
 		case <-w.stop:
 			w.write(w.due(time.Now(), true))
+			if err := w.output.close(); err != nil {
+				slog.Error("cannot close the file of events", "error", err)
+			}
 			return
 		}
 	}
@@ -124,16 +135,19 @@ func (w *Writer) due(now time.Time, closing bool) (lines []Line) {
 }
 
 func (w *Writer) write(lines []Line) {
-	if len(lines) == 0 {
-		return
-	}
 	slices.SortFunc(lines, func(a, b Line) int { return a.Time.Compare(b.Time) })
-	buffer := bufio.NewWriter(w.output)
-	encoder := json.NewEncoder(buffer)
 	for _, line := range lines {
-		_ = line.writeTo(encoder) // Flush has the error.
+		if err := w.writeLine(line); err != nil {
+			w.lost.Add(1 + line.Suppressed)
+			w.writeErrors.Do(func() { slog.Error("events are being lost", "error", err) })
+		}
 	}
-	if err := buffer.Flush(); err != nil {
-		w.writeErrors.Do(func() { slog.Error("events are being lost", "error", err) })
+}
+
+func (w *Writer) writeLine(line Line) error {
+	text, err := line.marshal()
+	if err != nil {
+		return err
 	}
+	return w.output.writeLine(append(text, '\n'))
 }

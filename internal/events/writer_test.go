@@ -16,7 +16,7 @@ import (
 // collect reads what a writer writes, but only once start is closed.
 func collect(t *testing.T, start <-chan struct{}) (w *Writer, finish func() []string) {
 	reader, writer := io.Pipe()
-	w, done := NewWriter(writer), make(chan []string)
+	w, done := NewWriter(Stream(writer), nil), make(chan []string)
 	go func() {
 		<-start
 		var lines []string

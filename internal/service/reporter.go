@@ -25,15 +25,17 @@ type reporter struct {
 
 func newReporter(options Options) *reporter {
 	r := &reporter{
-		metrics: metrics.New(options.Version), events: events.NewWriter(options.Events),
+		metrics: metrics.New(options.Version), events: events.NewWriter(options.Events, options.Reopens),
 		unknownDomain: rate.Sometimes{Interval: time.Minute}, staleChain: rate.Sometimes{Interval: time.Minute},
 	}
+	r.metrics.CountLosses(r.events.Lost, options.Logs.Dropped)
 	r.status.Update(func(s *admin.State) { s.Version, s.Store = options.Version, options.StoreName })
 	return r
 }
 
-func (r *reporter) started(options Options) {
-	r.loaded(options.Policies)
+func (r *reporter) started(policies *descriptors.Set, options Options) {
+	r.metrics.Declare(policies)
+	r.loaded(policies)
 	if !options.SharedStore {
 		r.metrics.StoreHealth(nil)
 	}
@@ -50,7 +52,6 @@ func (r *reporter) started(options Options) {
 }
 
 func (r *reporter) loaded(set *descriptors.Set) {
-	r.metrics.Declare(set)
 	r.status.Update(func(s *admin.State) { s.Policies, s.LoadedAt, s.PolicyError = set, time.Now(), nil })
 	for _, warning := range set.Warnings {
 		slog.Warn(warning.String())

@@ -3,7 +3,6 @@ package service
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -28,9 +27,7 @@ const stopGrace = 5 * time.Second
 // Options is what a replica is made of.
 type Options struct {
 	Version string
-	// Policies is the first load of Watcher.
-	Policies *descriptors.Set
-	Watcher  *reload.Watcher
+	Watcher *reload.Watcher
 
 	OpenStore   func(store.Monitor) (store.Store, error)
 	StoreName   string
@@ -41,15 +38,21 @@ type Options struct {
 	GRPC, HTTP net.Listener
 	RLS        rls.Options
 	ServeJSON  bool
-	Events     io.Writer
 
-	Reloads, Stops <-chan os.Signal
+	// Events is closed by Run.
+	Events *events.Output
+	// Logs is where the process's loggers write.
+	Logs *events.LogQueue
+
+	// Reloads load the policy again, and Reopens open the file of events again.
+	Reloads, Reopens, Stops <-chan os.Signal
 	// Drain is the time between SIGTERM and stopping, in which gateways learn to call other replicas.
 	Drain time.Duration
 }
 
-// Run serves until a signal on Stops, or until a listener fails.
-func Run(ctx context.Context, options Options) error {
+// Run serves until a signal on Stops, or until a listener fails. It starts with the watcher's first load, which is not
+// among the options because they would keep it in memory after a reload.
+func Run(ctx context.Context, policies *descriptors.Set, options Options) error {
 	report := newReporter(options)
 	defer report.events.Close()
 	counts, err := options.OpenStore(report)
@@ -57,7 +60,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer counts.Close()
-	report.started(options)
+	report.started(policies, options)
 
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -70,10 +73,11 @@ func Run(ctx context.Context, options Options) error {
 		observers = append(observers, recorder)
 		background.Go(func() { recorder.Run(ctx, counts) })
 	}
-	l := limiter.New(options.Policies, limiter.Options{Store: counts, Observers: observers})
+	l := limiter.New(policies, limiter.Options{Store: counts, Observers: observers})
 	background.Go(func() {
 		options.Watcher.Run(ctx, options.Reloads, func(set *descriptors.Set, err error) {
 			if err == nil {
+				report.metrics.Declare(set)
 				l.SetPolicies(set)
 			}
 			report.reloaded(set, err)

@@ -1,0 +1,107 @@
+package events
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// maxQueuedBytes holds some thousands of lines, and so all the mistakes of a rejected policy.
+const maxQueuedBytes = 1 << 20
+
+// LogQueue stands between loggers and an output that may be stuck. Write never waits for the output. When the queue is
+// full its oldest lines are dropped, so the last words of a process are the ones that remain.
+type LogQueue struct {
+	output           *Output
+	dropped          atomic.Int64
+	wake, stop, done chan struct{}
+
+	mu     sync.Mutex
+	writes [][]byte
+	size   int
+}
+
+// NewLogQueue writes to output until Close.
+func NewLogQueue(output *Output) *LogQueue {
+	q := &LogQueue{output: output, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+	go q.run()
+	return q
+}
+
+// Write takes whole lines, and never fails.
+func (q *LogQueue) Write(lines []byte) (int, error) {
+	q.push(bytes.Clone(lines))
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+	return len(lines), nil
+}
+
+// Dropped counts the lines that found no room, or that the output did not take.
+func (q *LogQueue) Dropped() int64 { return q.dropped.Load() }
+
+// Close writes what is queued, unless the output is stuck.
+func (q *LogQueue) Close() {
+	close(q.stop)
+	select {
+	case <-q.done:
+	case <-time.After(closeTimeout):
+	}
+}
+
+func (q *LogQueue) push(lines []byte) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.writes) > 0 && q.size+len(lines) > maxQueuedBytes {
+		q.drop(q.takeOldest())
+	}
+	q.writes = append(q.writes, lines)
+	q.size += len(lines)
+}
+
+func (q *LogQueue) pop() (lines []byte, found bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.writes) == 0 {
+		return nil, false
+	}
+	return q.takeOldest(), true
+}
+
+// takeOldest needs the lock.
+func (q *LogQueue) takeOldest() []byte {
+	oldest := q.writes[0]
+	q.writes[0] = nil
+	q.writes = q.writes[1:]
+	q.size -= len(oldest)
+	return oldest
+}
+
+func (q *LogQueue) drop(lines []byte) { q.dropped.Add(int64(bytes.Count(lines, []byte{'\n'}))) }
+
+func (q *LogQueue) run() {
+	defer close(q.done)
+	for {
+		select {
+		case <-q.wake:
+			q.flush()
+		case <-q.stop:
+			q.flush()
+			return
+		}
+	}
+}
+
+func (q *LogQueue) flush() {
+	for {
+		lines, found := q.pop()
+		if !found {
+			return
+		}
+		if err := q.output.writeLine(lines); err != nil {
+			q.drop(lines)
+		}
+	}
+}
