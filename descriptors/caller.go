@@ -69,18 +69,35 @@ func (p *Policy) callerOf(entries Entries) Caller {
 	return c
 }
 
-// withPlainClaims changes only a copy.
+// withPlainClaims undoes what Envoy has done to the claims' values. It changes only a copy.
 func (p *Policy) withPlainClaims(entries Entries) Entries {
-	copied := false
+	fromChain, copied := entries.Get(EntryChain) != "", false
 	for i, e := range entries {
-		if value := jwtclaims.Plain(e.Value); value != e.Value && p.IsClaim(e.Key) {
-			if !copied {
-				entries, copied = slices.Clone(entries), true
-			}
-			entries[i].Value = value
+		source := p.claimSource(e.Key)
+		if source == nil {
+			continue
 		}
+		value := e.Value
+		if source.IsWrapped() && fromChain {
+			value = jwtclaims.Unwrap(value)
+		} else if !source.IsWrapped() && p.mayBeNumber(source) {
+			value = jwtclaims.InDigits(value)
+		}
+		if value == e.Value {
+			continue
+		}
+		if !copied {
+			entries, copied = slices.Clone(entries), true
+		}
+		entries[i].Value = value
 	}
 	return entries
+}
+
+// mayBeNumber is false for an entry that only a JWT's sub or jti can fill. Envoy takes those only as text.
+func (p *Policy) mayBeNumber(source *jwtclaims.Source) bool {
+	isText := func(path jwtclaims.Path) bool { return len(path) == 1 && (path[0] == "sub" || path[0] == "jti") }
+	return p.Chain.Identity.Metadata.Namespace != "" || len(source.Paths) != 1 || !isText(source.Paths[0])
 }
 
 // HasClaims reports whether the entries are those of a verified identity.
@@ -127,13 +144,16 @@ func (p *Policy) AddressEntry() string {
 }
 
 // IsClaim reports whether only a verified identity can fill the entry.
-func (p *Policy) IsClaim(entry string) bool {
-	for i := range p.Chain.Identity.Claims {
-		if p.Chain.Identity.Claims[i].Entry == entry {
-			return true
+func (p *Policy) IsClaim(entry string) bool { return p.claimSource(entry) != nil }
+
+func (p *Policy) claimSource(entry string) *jwtclaims.Source {
+	claims := p.Chain.Identity.Claims
+	for i := range claims {
+		if claims[i].Entry == entry {
+			return &claims[i]
 		}
 	}
-	return false
+	return nil
 }
 
 func (p *Policy) isHeader(entry string) bool {

@@ -74,6 +74,8 @@ type Chain struct {
 	Guard bool
 	// CostSources are the places that `charge` reads costs from, sorted and distinct.
 	CostSources []CostSource
+	// BodyHeaders are those of Identity that a limit needs together with the body.
+	BodyHeaders []HeaderSource
 }
 
 // Identity says how Envoy establishes who calls.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"envoy-rls/jwtclaims"
@@ -26,6 +27,12 @@ func (c Chain) Fingerprint() string {
 		fmt.Sprintf("{%t %d %s}", id.IP.Resolved, id.IP.TrustedHops, id.IP.Header),
 		fmt.Sprintf("%t", c.Guard),
 		listText(c.CostSources, costSourceText),
+	}
+	if len(c.BodyHeaders) > 0 {
+		parts = append(parts, listText(c.BodyHeaders, headerText))
+	}
+	if slices.ContainsFunc(id.Claims, jwtclaims.Source.WrapsPlainNames) {
+		parts = append(parts, "wraps plain names")
 	}
 	sum := sha256.Sum256([]byte(strings.Join(parts, " ")))
 	return hex.EncodeToString(sum[:fingerprintBytes])

@@ -46,7 +46,7 @@ func TestFingerprintsStayAsReleased(t *testing.T) {
 // Fingerprint when it is set. Either way, list it here.
 func TestEveryFieldOfTheChainIsWeighedForTheFingerprint(t *testing.T) {
 	for kind, want := range map[reflect.Type]string{
-		reflect.TypeFor[Chain]():            "Domain Identity Guard CostSources",
+		reflect.TypeFor[Chain]():            "Domain Identity Guard CostSources BodyHeaders",
 		reflect.TypeFor[Identity]():         "Issuers RejectInvalid Claims Metadata Headers IP",
 		reflect.TypeFor[jwtclaims.Issuer](): "Name Audiences KeysURL KeysFile",
 		reflect.TypeFor[jwtclaims.Source](): "Entry Paths",

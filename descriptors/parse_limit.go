@@ -176,6 +176,7 @@ func (p *policyParser) nameLimit(class *classDraft, limit *limitDraft) {
 		window = string(AlgorithmInFlight)
 	}
 	limit.Name = cmp.Or(limit.Name, limit.Shared, notInName.ReplaceAllString(limit.Per.String()+" "+limit.Counts+" "+window, "_"))
+	limit.Label = store.Label{Domain: p.policy.Domain, Class: class.Name, Limit: limit.Name}
 	limit.Rule.Shape = limit.Per.String() + "\n" + limit.Counts
 	limit.Rule.Name = keyName(p.policy.Domain, class.Name, limit.Name)
 	if limit.Shared != "" {

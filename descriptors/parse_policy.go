@@ -27,7 +27,7 @@ func parseDefaults(node yamlread.Node) defaults {
 		algorithm:      parseAlgorithm(fields.Get("algorithm"), AlgorithmSliding),
 		window:         fields.Get("window"),
 		refusal:        parseRefusal(fields.Get("refusal"), RefusalProblem),
-		onStoreFailure: parseFailureMode(fields.Get("on_store_failure"), FailOpen),
+		onStoreFailure: parseFailureMode(fields.Get("on_store_failure"), FailLocal),
 	}
 	parseTiming(d.algorithm, d.window)
 	return d
@@ -125,6 +125,7 @@ func parseClassDomain(document yamlread.Node, report *yamlread.Report) *Policy {
 	policy.Classes = slices.SortedFunc(maps.Values(policy.classes), func(a, b *Class) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(policy.Chain.CostSources, func(a, b CostSource) int { return strings.Compare(a.Entry(), b.Entry()) })
 	policy.Chain.CostSources = slices.Compact(policy.Chain.CostSources)
+	policy.Chain.BodyHeaders = policy.headersForBody()
 	return policy
 }
 

@@ -43,7 +43,7 @@ func parseRuleDomain(document yamlread.Node) *Policy {
 	fields := ruleFields(document.AllowingBlanks(), ruleDomainKeys)
 	domain := fields.Get("domain").Required("my-api").Text()
 	p := ruleParser{
-		tree:     &ruleTree{keyName: keyName(domain, rulesClass, "rule")},
+		tree:     &ruleTree{domain: domain, keyName: keyName(domain, rulesClass, "rule")},
 		class:    newClass(domain, rulesClass),
 		defaults: parseDefaults(fields.Get("defaults")),
 	}
@@ -128,6 +128,7 @@ func (p *ruleParser) parseRateLimit(rule yamlread.Fields, path rulePath) *Limit 
 		Name: cmp.Or(origin.Name, strings.Join(path.labels, ".")), Per: Per{Names: path.matches, Both: true},
 		Shadow: rule.Get("shadow_mode").Bool(false), Origin: origin,
 	}
+	limit.Label = store.Label{Domain: p.tree.domain, Class: rulesClass, Limit: limit.Name}
 	amount := Amount{Unlimited: fields.Get("unlimited").Bool(false)}
 	if amount.Unlimited {
 		fields.Forbid("the rule is unlimited", "algorithm", "window", "burst")

@@ -25,6 +25,9 @@ type Plan struct {
 	Buckets []store.Bucket
 	Uses    []Use
 
+	// Deferred are the limits that a later stage will want.
+	Deferred []Deferred
+
 	// Usage is true on the route that the service answers itself.
 	Usage bool
 	// BodyLimits wait for the body stage.
@@ -88,24 +91,6 @@ func (p *Policy) Explain(r *Request) (Plan, []Skip) {
 	return *planner.plan, planner.skips
 }
 
-// Carried returns the entries from which a later stage plans the same caller in the same classes.
-// They hold no path and no credential.
-func (p *Policy) Carried(plan *Plan) Entries {
-	var carried Entries
-	if plan.Matched != nil {
-		carried = append(carried, Entry{EntryRouteClass, plan.Matched.Name})
-	}
-	if plan.AlsoMatched != nil {
-		carried = append(carried, Entry{entryAlsoClass, plan.AlsoMatched.Name})
-	}
-	for _, e := range plan.Caller.Entries {
-		if p.IsClaim(e.Key) || p.isHeader(e.Key) || e.Key == p.AddressEntry() {
-			carried = append(carried, e)
-		}
-	}
-	return carried
-}
-
 type planner struct {
 	policy  *Policy
 	request *Request
@@ -132,6 +117,10 @@ func (p *planner) run() {
 	p.chained = entries.Get(EntryChain) != "" || p.request.Stage != StageLimit
 	p.plan.Cost = p.request.CostOf(&p.descriptor)
 	p.plan.Caller = p.policy.callerOf(entries)
+	if p.request.Handover != nil {
+		p.planHandover(entries)
+		return
+	}
 	p.classify(entries)
 	p.plan.Class = p.plan.Deciding(p.plan.Matched)
 	p.plan.Ambiguous = hasAmbiguousCredential(entries) && (p.plan.Class.enforces() || p.plan.Matched.enforces())

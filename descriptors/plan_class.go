@@ -32,11 +32,21 @@ func (p *planner) planClass(class *Class) {
 			p.skip(limit, "it is unlimited for the tier ", p.plan.Caller.Tier)
 			continue
 		}
-		if cost, mode, wanted := p.demandOn(limit); wanted {
-			bucket := store.Bucket{Rule: &limit.Rule, Limit: amount.Limit, Burst: amount.Burst, Cost: cost, Mode: mode}
-			p.addBuckets(bucket, Use{Limit: limit, Class: class})
+		bucket := store.Bucket{Rule: &limit.Rule, Limit: amount.Limit, Burst: amount.Burst, Label: &limit.Label}
+		use := Use{Limit: limit, Class: class}
+		if p.isWantedLater(limit) {
+			p.deferLimit(bucket, use)
+		}
+		var wanted bool
+		if bucket.Cost, bucket.Mode, wanted = p.demandOn(limit); wanted {
+			p.addBuckets(bucket, use)
 		}
 	}
+}
+
+// isGuarded reports whether guard looks at the limit, and a rejected credential is charged to it.
+func (l *Limit) isGuarded() bool {
+	return !l.InFlight() && !l.ReadsBody() && l.Per.AppliesWith(func(name string) bool { return name == PerIP })
 }
 
 // demandOn says what this stage wants of a limit.
@@ -45,14 +55,13 @@ func (p *planner) demandOn(limit *Limit) (cost int64, mode store.Mode, wanted bo
 	if limit.Shadow {
 		take = store.Shadow
 	}
-	guarded := !limit.InFlight() && !limit.ReadsBody() && limit.Per.AppliesWith(func(name string) bool { return name == PerIP })
 	switch p.request.Stage {
 	case StageLimit:
 		return p.demandBeforeRequest(limit, take)
 	case StageGuard:
-		return 0, take, guarded
+		return 0, take, limit.isGuarded()
 	case StageRejected:
-		return 1, store.Record, guarded
+		return 1, store.Record, limit.isGuarded()
 	case StageBody:
 		if !limit.ReadsBody() {
 			return 0, take, false
@@ -138,9 +147,33 @@ func (p *planner) addBuckets(bucket store.Bucket, use Use) {
 		case use.Kind == "":
 			p.skip(use.Limit, "its bucket comes from a registration's body")
 		case use.Kind == PerAll && p.request.Stage == StageReset:
-		case !slices.ContainsFunc(p.plan.Buckets, func(b store.Bucket) bool { return b.Owner == bucket.Owner && *b.Rule == *bucket.Rule }):
-			p.plan.Buckets, p.plan.Uses = append(p.plan.Buckets, bucket), append(p.plan.Uses, use)
+		default:
+			bucket.Scope = p.scopeOf(use)
+			p.addBucket(bucket, use)
 		}
+	}
+}
+
+// addBucket adds a bucket that two classes share only once.
+func (p *planner) addBucket(bucket store.Bucket, use Use) {
+	isSame := func(b store.Bucket) bool { return b.Owner == bucket.Owner && *b.Rule == *bucket.Rule }
+	if !slices.ContainsFunc(p.plan.Buckets, isSame) {
+		p.plan.Buckets = append(p.plan.Buckets, bucket)
+		p.plan.Uses = append(p.plan.Uses, use)
+	}
+}
+
+// scopeOf says how many callers draw on a use's bucket.
+func (p *planner) scopeOf(use Use) store.Scope {
+	switch {
+	case use.Kind == PerAll:
+		return store.AllCallers
+	case use.Limit.Per.Both, use.Kind == EntrySubject, use.Kind == EntryTokenID, p.policy.isHeader(use.Kind):
+		return store.OneCaller
+	case use.Kind == PerIP && !p.plan.Caller.Verified:
+		return store.OneCaller
+	default:
+		return store.SomeCallers
 	}
 }
 

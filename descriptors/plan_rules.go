@@ -7,6 +7,9 @@ import (
 	"envoy-rls/store"
 )
 
+// OverrideName names a limit that a descriptor brings along, which no policy lists.
+const OverrideName = "override"
+
 // RuleOrigin is what a limit keeps of a rule in envoyproxy/ratelimit's format.
 type RuleOrigin struct {
 	// Name is the rule's own, which replies carry and `replaces` refers to.
@@ -22,7 +25,8 @@ type RuleOrigin struct {
 
 // ruleTree is a domain in envoyproxy/ratelimit's format.
 type ruleTree struct {
-	root ruleNode
+	domain string
+	root   ruleNode
 	// algorithm is for overrides. It is empty when the file has no defaults.
 	algorithm Algorithm
 	// keyName is the same for every rule: as there, a descriptor's entries alone pick its counter.
@@ -70,32 +74,37 @@ func globMatches(pattern, text string) bool {
 	return false
 }
 
-// find returns the limit at exactly the descriptor's depth, or its override, and the owner of its bucket.
-func (t *ruleTree) find(d *Descriptor) (*Limit, string) {
-	owner, node := make([]byte, 0, 160), &t.root
+// find returns the limit at exactly the descriptor's depth, or its override, and the owner and scope of its bucket.
+// A rule that names every value on its way has one bucket for all callers.
+func (t *ruleTree) find(d *Descriptor) (*Limit, string, store.Scope) {
+	owner, node, scope := make([]byte, 0, 160), &t.root, store.AllCallers
 	for _, e := range d.Entries {
 		if d.Override.Window == 0 {
 			if node = node.child(e); node == nil {
-				return nil, ""
+				return nil, "", scope
 			}
 			if node.shares {
 				e.Value = node.match.Value
+			}
+			if e != node.match {
+				scope = store.OneCaller
 			}
 		}
 		owner = appendParts(owner, e.Key, e.Value)
 	}
 	if d.Override.Window == 0 {
-		return node.limit, string(owner)
+		return node.limit, string(owner), scope
 	}
 	limit := &Limit{
-		Name: "override", Per: Per{Names: []string{"descriptor"}}, Origin: &RuleOrigin{Exact: t.algorithm != ""},
+		Name: OverrideName, Per: Per{Names: []string{"descriptor"}}, Origin: &RuleOrigin{Exact: t.algorithm != ""},
+		Label:   store.Label{Domain: t.domain, Class: rulesClass, Limit: OverrideName},
 		Rule:    store.Rule{Name: t.keyName, Algorithm: store.Aligned, Window: min(d.Override.Window, store.MaxWindow)},
 		amounts: map[string]Amount{StandardTier: {Limit: d.Override.Limit, Burst: d.Override.Limit}},
 	}
 	if algorithm, byDuration := storeAlgorithms[t.algorithm]; byDuration {
 		limit.Rule.Algorithm = algorithm
 	}
-	return limit, string(owner)
+	return limit, string(owner), store.OneCaller
 }
 
 func (p *planner) planRules() {
@@ -104,7 +113,7 @@ func (p *planner) planRules() {
 	var replaced []string
 	for i := range p.request.Descriptors {
 		d := &p.request.Descriptors[i]
-		limit, owner := p.policy.rules.find(d)
+		limit, owner, scope := p.policy.rules.find(d)
 		if limit == nil {
 			continue
 		}
@@ -118,7 +127,7 @@ func (p *planner) planRules() {
 		}
 		p.plan.Buckets = append(p.plan.Buckets, store.Bucket{
 			Rule: &limit.Rule, Owner: owner, Limit: amount.Limit, Burst: amount.Burst,
-			Cost: p.request.CostOf(d), Mode: p.ruleMode(limit, d),
+			Cost: p.request.CostOf(d), Mode: p.ruleMode(limit, d), Scope: scope, Label: &limit.Label,
 		})
 		p.plan.Uses = append(p.plan.Uses, Use{Limit: limit, Class: class, Kind: "descriptor", Descriptor: i})
 	}

@@ -36,7 +36,7 @@ type Policy struct {
 	AuditActors bool
 	// Refusal is for a request in no class.
 	Refusal Refusal
-	// NamedClients are the client ids in `callers`.
+	// NamedClients are the client ids in `callers`, in the order of the file.
 	NamedClients []string
 
 	fingerprint string
@@ -132,6 +132,7 @@ type Limit struct {
 	Shadow bool
 	Shared string
 	Rule   store.Rule
+	Label  store.Label
 	// Origin is set for a rule in envoyproxy/ratelimit's format.
 	Origin *RuleOrigin
 

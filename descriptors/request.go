@@ -11,6 +11,8 @@ type Request struct {
 	Stage Stage
 	// Body is what the body stage found. Until it is set, that stage plans no buckets.
 	Body *Body
+	// Handover is what an earlier stage of the same request left for this one.
+	Handover *Handover
 }
 
 // Descriptor is one list of entries, with its cost.

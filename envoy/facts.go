@@ -50,7 +50,7 @@ func (o Options) claimFacts() *setstatev3.Config {
 	for _, place := range slices.Backward(places) {
 		for _, claim := range o.Chain.Identity.Claims {
 			for _, path := range slices.Backward(claim.Paths) {
-				config.OnRequestHeaders = append(config.OnRequestHeaders, setClaim(claim.Entry, slices.Concat(place, path))...)
+				config.OnRequestHeaders = append(config.OnRequestHeaders, setClaim(claim, slices.Concat(place, path))...)
 			}
 		}
 	}
@@ -61,8 +61,9 @@ func metadataFormat(path []string) string {
 	return "%DYNAMIC_METADATA(" + strings.Join(path, ":") + ")%"
 }
 
-func setClaim(entry string, path []string) []*filterstatev3.FilterStateValue {
-	if !strings.Contains(strings.Join(path, ""), ":") {
+func setClaim(source jwtclaims.Source, path []string) []*filterstatev3.FilterStateValue {
+	entry := source.Entry
+	if !source.IsWrapped() {
 		return []*filterstatev3.FilterStateValue{setFact(entry, metadataFormat(path))}
 	}
 	// That command cannot spell a colon, which a claim named by a URL has. CEL can, and keeps lists and numbers

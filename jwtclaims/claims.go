@@ -3,6 +3,7 @@ package jwtclaims
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -56,27 +57,56 @@ func lookup(value json.RawMessage, path Path) string {
 		}
 		value = object[name]
 	}
-	var text string
-	if json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	return string(value)
+	return textOf(value)
 }
 
 // WrapperKey is the one key of the JSON object in which Envoy sends a claim that it has no other way to keep whole.
 const WrapperKey = "envoy-rls"
 
-// Plain undoes what Envoy does to a claim's value: that wrapper, and an exponent for a round number, as in 1e+06.
-func Plain(value string) string {
-	if strings.HasPrefix(value, `{"`+WrapperKey+`":`) {
-		value = lookup(json.RawMessage(value), Path{WrapperKey})
+// IsWrapped reports whether Envoy sends the entry in that wrapper, which it needs for a name with a colon.
+// It then wraps all of the entry's claims, so that no claim's own text can pass for a wrapper.
+func (s Source) IsWrapped() bool {
+	return slices.ContainsFunc(s.Paths, Path.hasColon)
+}
+
+// WrapsPlainNames reports whether one of the claims that are wrapped would not need it by itself.
+func (s Source) WrapsPlainNames() bool {
+	return s.IsWrapped() && slices.ContainsFunc(s.Paths, func(p Path) bool { return !p.hasColon() })
+}
+
+func (p Path) hasColon() bool {
+	return slices.ContainsFunc(p, func(name string) bool { return strings.Contains(name, ":") })
+}
+
+// Unwrap takes a claim out of the wrapper.
+func Unwrap(value string) string {
+	var wrapper map[string]json.RawMessage
+	if json.Unmarshal([]byte(value), &wrapper) != nil || wrapper[WrapperKey] == nil {
+		return value
 	}
-	if n := len(value); n > 4 && value[n-4:n-2] == "e+" {
-		if number, err := strconv.ParseFloat(value, 64); err == nil {
-			return strconv.FormatFloat(number, 'f', -1, 64)
-		}
+	return textOf(wrapper[WrapperKey])
+}
+
+// textOf spells a JSON value as an entry does.
+func textOf(value json.RawMessage) string {
+	var text string
+	if json.Unmarshal(value, &text) == nil {
+		return text
 	}
-	return value
+	return InDigits(string(value))
+}
+
+// InDigits undoes the exponent with which Envoy writes a round number, as in 1e+06. Any other text stays as it is.
+func InDigits(value string) string {
+	const exponentLength = len("e+06")
+	if len(value) <= exponentLength || !strings.HasPrefix(value[len(value)-exponentLength:], "e+") {
+		return value
+	}
+	number, err := strconv.ParseFloat(value, 64)
+	if err != nil || strconv.FormatFloat(number, 'e', -1, 64) != value {
+		return value
+	}
+	return strconv.FormatFloat(number, 'f', -1, 64)
 }
 
 // Values splits the value of an entry that may hold a JSON list.
@@ -87,7 +117,7 @@ func Values(value string) []string {
 	}
 	values := make([]string, len(items))
 	for i, item := range items {
-		values[i] = Plain(lookup(item, nil))
+		values[i] = textOf(item)
 	}
 	return values
 }

@@ -1,21 +1,7 @@
 package store
 
-import (
-	"errors"
-	"time"
-)
+import "errors"
 
-// ErrOverloaded means that the store is too busy to take the operation. It is no sign of an outage.
-var ErrOverloaded = errors.New("the store is too busy")
-
-// UnavailableError means that the store failed, or failed so lately that it was not asked.
-// Its text never holds a password, a token or a key.
-type UnavailableError struct {
-	Cause error
-	// RetryAfter is the time until the store will be asked again.
-	RetryAfter time.Duration
-}
-
-func (e *UnavailableError) Error() string { return e.Cause.Error() }
-
-func (e *UnavailableError) Unwrap() error { return e.Cause }
+// ErrOverloaded is the cause when a store that is up cannot take an operation: it is full, too slow, or moving the
+// bucket to another shard. Any other error of a store is an outage. None holds a password, a token or a key.
+var ErrOverloaded = errors.New("the store is overloaded")

@@ -9,10 +9,15 @@ import (
 
 // Store decides operations. It is safe for concurrent use.
 type Store interface {
-	// Decide applies op atomically and at most once. A refusal is a Result; an error means that the store gave
-	// no answer, and op may or may not have been applied. Decide does not abandon an operation when ctx ends,
-	// so that the caller always learns of a lease that it took; the store's own timeout bounds the wait.
+	// Decide applies op atomically and at most once. A refusal is a Result, and an error means that nothing decided.
+	//
+	// After an error, the Take, Shadow and Tally buckets end up uncharged. The Record and Refund buckets are owed:
+	// they reach the store once it can take them, or else its Monitor hears that they are lost.
+	//
+	// Decide does not abandon an operation when ctx ends, so that the caller always learns of a lease that it took.
 	Decide(ctx context.Context, op Op) (Result, error)
+	// Identify returns the ID of the bucket that the Rule and the Owner name.
+	Identify(b *Bucket) ID
 	Close() error
 }
 
@@ -27,16 +32,31 @@ const MaxBuckets = 1024
 
 // Op is one decision over several buckets.
 //
-// The buckets are judged in order, each as if the earlier ones were charged, so a bucket that is named twice
-// must have room for both costs. Take and Shadow buckets are charged last, once the verdict is known.
+// The buckets are judged in order. Tally, Record, Refund and Clear take effect in their turn. Take, Shadow and Peek
+// are judged as if the earlier ones of these three were charged, so a bucket that is named twice must have room for
+// both costs. They are charged and described last, once the verdict is known.
 type Op struct {
 	Buckets []Bucket
 	// Lease names the slot that the operation takes from, or gives back to, each InFlight bucket.
 	Lease Lease
-	// PassesInOutage says that the request will go on if the store is unavailable. The shards that answer
-	// then keep their charges, and so go on limiting. Otherwise they give them back.
-	PassesInOutage bool
+	// Fallback says when this process may decide in place of a shared store.
+	Fallback Fallback
+	// Deadline is when to stop waiting for a shared store. The zero value leaves that to the store.
+	Deadline time.Time
 }
+
+// Fallback is what happens to an operation that a shared store does not decide.
+type Fallback uint8
+
+const (
+	// NoFallback makes it an error, unless the store is known to have refused the same before.
+	NoFallback Fallback = iota
+	// LocalAlways decides it from what this process has counted, and owes the charges to the store.
+	LocalAlways
+	// LocalInOverload is LocalAlways while the store is overloaded. In an outage it gives an error, and expects the
+	// request to pass. So the shards that answer keep their charges, and go on limiting.
+	LocalInOverload
+)
 
 // Lease is a random name for one request's slots.
 type Lease uint64
@@ -46,13 +66,44 @@ type Bucket struct {
 	Rule *Rule
 	// Owner tells callers apart. It may be any bytes, and leaves the process only as a keyed hash.
 	Owner string
+	// ID, unless it is zero, stands in for Owner.
+	ID ID
 	// Limit is the amount for each window. It is no part of the bucket's identity, so changing it keeps usage.
 	Limit int64
 	// Burst is the capacity of a TokenBucket.
 	Burst int64
 	// Cost is from 0 to MaxAmount+1. On an InFlight bucket any positive cost is one slot.
-	Cost int64
-	Mode Mode
+	Cost  int64
+	Mode  Mode
+	Scope Scope
+	// Label names the limit in reports. The loss of a charge without one is not reported.
+	Label *Label
+}
+
+// ID is a keyed hash of a bucket's identity. It means the same to all processes that share a store.
+type ID [2]uint64
+
+// Scope is how many callers draw on a bucket. A sharded store asks the narrowest first.
+type Scope uint8
+
+// The scopes, from the narrowest.
+const (
+	OneCaller Scope = iota
+	SomeCallers
+	AllCallers
+)
+
+// Label is a limit's place in a policy.
+type Label struct {
+	Domain, Class, Limit string
+}
+
+// Amount is what a charge adds to the bucket.
+func (b *Bucket) Amount() int64 {
+	if b.Rule.Algorithm == InFlight {
+		return min(b.Cost, 1)
+	}
+	return b.Cost
 }
 
 // Capacity is the most that the bucket can have left.
@@ -100,11 +151,15 @@ const (
 	Month
 	// Year is the calendar year in UTC.
 	Year
-	// TokenBucket holds Burst, and regains Limit in each Window, evenly.
+	// TokenBucket holds Burst, and regains Limit in each Window, evenly. Between two operations it regains at the
+	// Limit of the first, and a new Limit keeps the part of a token that is already earned.
 	TokenBucket
 	// InFlight counts leases until they are refunded or a Window old.
 	InFlight
 )
+
+// FollowsCalendar reports whether windows end at instants that no charge can move.
+func (a Algorithm) FollowsCalendar() bool { return a >= Aligned && a <= Year }
 
 // Mode is a bucket's part in a decision.
 type Mode uint8
@@ -139,11 +194,17 @@ type Result struct {
 	Now time.Time
 	// States has one element for each bucket, in order.
 	States []State
+	// Remembered means that this is an earlier refusal by a shared store, which was not asked again.
+	Remembered bool
+	// Undecided is why a shared store did not decide some of the buckets, if it did not.
+	Undecided error
 }
 
 // State is a bucket as the operation left it.
 type State struct {
 	Fits bool
+	// Unknown means that nothing was learned of the bucket, since another one refused. It counts as fitting.
+	Unknown bool
 	// Used may exceed the capacity. A TokenBucket rounds it up.
 	Used int64
 	// Reset is the time until some usage returns. It is 0 for an empty bucket, except that Aligned, Week,

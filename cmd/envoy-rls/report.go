@@ -86,6 +86,8 @@ func printSummary(p *page, s summary.Summary) {
 	section(s.IdentityMissing, class, "IDENTITY MISSING", "CLASS")
 	section(s.ToolCalls, func(g summary.Group) []string { return []string{g.ToolName} }, "TOOL CALLS", "TOOL")
 	section(s.Degradations, func(g summary.Group) []string { return []string{g.Reason} }, "DEGRADED", "REASON")
+	section(s.Losses, func(g summary.Group) []string { return []string{g.Class, g.LimitName, string(g.Kind), g.Reason} },
+		"LOST", "CLASS", "LIMIT", "EVENT", "REASON")
 	if len(s.FailOpenPeriods) > 0 {
 		p.blank()
 		p.row("FAILED OPEN", "FROM", "TO")

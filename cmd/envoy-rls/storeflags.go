@@ -56,7 +56,7 @@ func (f *storeFlags) add(command *cobra.Command) {
 	f.flags, f.env, f.redisMode = command.Flags(), development, redis.Single
 	addChoice(command, &f.env, "env", "production insists on a shared store and a key secret", development, production)
 	addChoice(command, &f.asked, "store", "where counts are kept, if no URL implies it", storeMemory, storeRedis, storeREST, storeUpstash, storeDisabled)
-	f.flags.DurationVar(&f.timeout, "store-timeout", 0, "wait for one round trip (default 100ms, or 1s over REST)")
+	f.flags.DurationVar(&f.timeout, "store-timeout", 0, "silence after which the store counts as down (default 500ms, or 1s over REST)")
 	f.flags.Uint32Var(&f.memoryMiB, "memory-mib", memory.DefaultMaxBytes>>20, "bound on the memory store's buckets, in `MiB`")
 	f.flags.StringVar(&f.prefix, "key-prefix", remote.DefaultPrefix, "start of every key")
 	f.keySecret.add(command, "key-secret", "secret that hides identities in keys; the same on all replicas")

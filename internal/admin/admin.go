@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/metrics"
+	"envoy-rls/store"
 )
 
 // State is what the replica knows of itself.
@@ -21,6 +23,9 @@ type State struct {
 	PolicyError, StoreError error
 	Draining                bool
 }
+
+// StoreIsOverloaded tells a store that answers and takes no charges from one that is down.
+func (s State) StoreIsOverloaded() bool { return errors.Is(s.StoreError, store.ErrOverloaded) }
 
 // Status holds a State for many goroutines.
 type Status struct {

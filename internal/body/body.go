@@ -21,6 +21,8 @@ type Request struct {
 	// TooLarge means that the body is over its limit, and Content perhaps only its start.
 	TooLarge bool
 	Content  []byte
+	// Headers has the others that came with the body, by their names in lower case.
+	Headers map[string]string
 }
 
 // The errors are for the client to read.

@@ -55,7 +55,7 @@ func (r *Recorder) write(ctx context.Context, s store.Store) {
 		buckets = append(buckets, store.Bucket{Rule: &class.Counter, Limit: store.MaxAmount, Cost: count, Mode: store.Record})
 	}
 	for chunk := range slices.Chunk(buckets, store.MaxBuckets) {
-		// Counts that fall in an outage are dropped. The store's monitor reports the outage.
+		// What the store does not take now, it is owed.
 		_, _ = s.Decide(ctx, store.Op{Buckets: chunk})
 	}
 }

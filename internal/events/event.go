@@ -18,6 +18,8 @@ const (
 	AuthFailed      Kind = "auth_failed"
 	ToolCallRequest Kind = "tool_call_request"
 	PolicyReloaded  Kind = "policy_reloaded"
+	ChargeLost      Kind = "charge_lost"
+	RefundLost      Kind = "refund_lost"
 )
 
 // Degradation is the reason of a ServiceDegraded event.
@@ -67,6 +69,8 @@ type Line struct {
 	Time time.Time `json:"time"`
 	Event
 	Suppressed int64 `json:"suppressed_since_last"`
+	// Amount is what all of them lost together, on the two kinds of loss.
+	Amount int64 `json:"amount,omitempty"`
 }
 
 func (l Line) marshal() ([]byte, error) {

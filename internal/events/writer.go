@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"envoy-rls/store"
 )
 
 const (
@@ -42,6 +44,8 @@ type Writer struct {
 
 type tally struct {
 	unwritten int64
+	// amount is the sum for the unwritten repeats of a loss.
+	amount int64
 	// first is when the oldest unwritten repeat happened.
 	first      time.Time
 	quietUntil time.Time
@@ -58,7 +62,18 @@ func NewWriter(output *Output, reopens <-chan os.Signal) *Writer {
 }
 
 // Emit records that the event happened so many times.
-func (w *Writer) Emit(event Event, times int64) {
+func (w *Writer) Emit(event Event, times int64) { w.add(event, times, 0) }
+
+// EmitLoss records what will not reach the store.
+func (w *Writer) EmitLoss(loss store.Loss) {
+	event := Event{Kind: ChargeLost, Domain: loss.Domain, Class: loss.Class, LimitName: loss.Limit, Reason: string(loss.Cause)}
+	if loss.Amount < 0 {
+		event.Kind, loss.Amount = RefundLost, -loss.Amount
+	}
+	w.add(event, 1, loss.Amount)
+}
+
+func (w *Writer) add(event Event, times, amount int64) {
 	for _, id := range [...]*string{&event.UserID, &event.OrgID, &event.ClientID} {
 		*id = (*id)[:min(len(*id), maxActorBytes)]
 	}
@@ -79,6 +94,7 @@ func (w *Writer) Emit(event Event, times int64) {
 		t.first = time.Now()
 	}
 	t.unwritten += times
+	t.amount += amount
 }
 
 // Lost counts the events that the output did not take. A damped line counts in full.
@@ -123,12 +139,12 @@ func (w *Writer) due(now time.Time, closing bool) (lines []Line) {
 		case !closing && now.Before(t.quietUntil):
 		case t.unwritten == 0:
 			delete(w.tallies, event)
-		case !closing && t.quietUntil.IsZero():
-			lines = append(lines, Line{t.first.UTC(), event, 0})
+		case !closing && t.quietUntil.IsZero() && t.amount == 0:
+			lines = append(lines, Line{Time: t.first.UTC(), Event: event})
 			t.unwritten, t.quietUntil = t.unwritten-1, now.Add(quietAfter(event.Kind))
 		default:
-			lines = append(lines, Line{t.first.UTC(), event, t.unwritten - 1})
-			t.unwritten, t.quietUntil = 0, now.Add(quietAfter(event.Kind))
+			lines = append(lines, Line{t.first.UTC(), event, t.unwritten - 1, t.amount})
+			t.unwritten, t.amount, t.quietUntil = 0, 0, now.Add(quietAfter(event.Kind))
 		}
 	}
 	return lines

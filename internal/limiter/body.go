@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/body"
@@ -11,12 +12,21 @@ import (
 
 // DecideBody decides the limits that waited for the body, by the ticket of the limit stage.
 func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content *body.Request) *Decision {
-	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.read(content) })
+	t := decodeTicket(encodedTicket)
+	if t == nil {
+		return l.Refuse("")
+	}
+	return l.DecideBodyInProcess(ctx, t, content)
 }
 
-// DecideKnownBody is DecideBody for a body that was read before, as in an access log. It prices the tools anew.
-func (l *Limiter) DecideKnownBody(ctx context.Context, encodedTicket string, known *descriptors.Body) *Decision {
-	return l.decideBody(ctx, encodedTicket, func(d *Decision) { d.Body = repriced(known, &d.Plan) })
+// DecideBodyInProcess is DecideBody for a ticket that never left the process.
+func (l *Limiter) DecideBodyInProcess(ctx context.Context, t *Ticket, content *body.Request) *Decision {
+	return l.decideBody(ctx, t, content.Headers, func(d *Decision) { d.read(content) })
+}
+
+// DecideKnownBody is for a body that was read before, as in an access log. It prices the tools anew.
+func (l *Limiter) DecideKnownBody(ctx context.Context, t *Ticket, known *descriptors.Body) *Decision {
+	return l.decideBody(ctx, t, nil, func(d *Decision) { d.Body = repriced(known, &d.Plan) })
 }
 
 // repriced leaves known as it is, since other policies may be tried on it.
@@ -33,25 +43,22 @@ func repriced(known *descriptors.Body, plan *descriptors.Plan) *descriptors.Body
 	return &descriptors.Body{Costs: costs, Software: known.Software, RedirectHosts: known.RedirectHosts}
 }
 
-func (l *Limiter) decideBody(ctx context.Context, encodedTicket string, read func(*Decision)) *Decision {
-	t, ok := decodeTicket(encodedTicket)
-	if !ok {
-		return l.Refuse("")
-	}
-	policy, r := l.Policies().Domain(t.domain), t.request(descriptors.StageBody, nil)
+func (l *Limiter) decideBody(ctx context.Context, t *Ticket, headers map[string]string, read func(*Decision)) *Decision {
+	policy, deadline := l.Policies().Domain(t.domain), deadlineOf(ctx)
+	r := t.request(descriptors.StageBody, policy.BodyEntries(headers))
 	d := plan(policy, r)
 	if len(d.Plan.BodyLimits) > 0 {
 		if read(d); d.BodyError == nil {
 			r.Body = d.Body
 			policy.Plan(r, &d.Plan)
-			l.enforce(ctx, d)
+			l.enforce(ctx, d, deadline)
 		} else if slices.ContainsFunc(d.Plan.BodyLimits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
 			d.Reason = BadBody
 		}
 	}
 	l.joinLimitStage(d, t)
 	if d.Plan.Usage = t.usage && policy != nil && d.Reason.Passes(); d.Plan.Usage {
-		d.Usage = l.usage(ctx, t)
+		d.Usage = l.usage(ctx, t, deadline)
 	}
 	return l.observe(d)
 }
@@ -84,7 +91,7 @@ func tariffOf(plan *descriptors.Plan) body.Tariff {
 }
 
 // joinLimitStage makes the decision speak for both stages, since only this one writes headers.
-func (l *Limiter) joinLimitStage(d *Decision, t ticket) {
+func (l *Limiter) joinLimitStage(d *Decision, t *Ticket) {
 	if d.Now.IsZero() {
 		d.Now = l.now()
 	}
@@ -101,8 +108,8 @@ func (l *Limiter) joinLimitStage(d *Decision, t ticket) {
 }
 
 // usage is nil when the store cannot say.
-func (l *Limiter) usage(ctx context.Context, t ticket) []Quota {
-	d := l.Inspect(ctx, t.request(descriptors.StageInspect, nil))
+func (l *Limiter) usage(ctx context.Context, t *Ticket, deadline time.Time) []Quota {
+	d := l.inspect(ctx, t.request(descriptors.StageInspect, nil), deadline)
 	if d.StoreError != nil {
 		return nil
 	}

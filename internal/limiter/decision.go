@@ -64,15 +64,16 @@ type Decision struct {
 	// RetryAfter is whole seconds, and 0 when the request passes or waiting cannot help.
 	RetryAfter time.Duration
 
-	// StoreError is why the shared store did not decide. If States is set, this replica's memory did.
+	// StoreError is why the shared store did not decide. If States is set, this replica did.
 	StoreError error
 	AuthFailed bool
 	// StaleChain means that Envoy's filters were generated from another policy.
 	StaleChain bool
 
-	// Ticket is for the stages that Next names.
-	Ticket string
-	Next   NextStages
+	// Handover is for the stages that Next names, and Ticket is the same as text.
+	Handover *Ticket
+	Ticket   string
+	Next     NextStages
 
 	// These are set by the body stage.
 	Body      *descriptors.Body

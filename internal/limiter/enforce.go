@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -18,107 +17,140 @@ var (
 )
 
 // enforce asks the store about the plan's buckets, and completes the decision.
-func (l *Limiter) enforce(ctx context.Context, d *Decision) {
+func (l *Limiter) enforce(ctx context.Context, d *Decision, deadline time.Time) {
 	if len(d.Plan.Buckets) == 0 {
 		return
 	}
+	op := store.Op{Buckets: d.Plan.Buckets, Fallback: fallbacks[d.Plan.Class.OnStoreFailure], Deadline: deadline}
 	if d.Stage == descriptors.StageLimit {
 		if slices.ContainsFunc(d.Plan.Uses, func(use descriptors.Use) bool { return use.Limit.InFlight() }) {
 			d.lease = store.Lease(rand.Uint64() | 1)
 		}
-		if d.Plan.ChargesLater && l.nearsStatusLimit(ctx, d) {
-			l.pause(ctx, chargePause)
+		if d.Plan.ChargesLater && l.nearsStatusLimit(ctx, d, op) {
+			l.pause(ctx, chargePause, deadline)
 		}
 	}
-	l.ask(ctx, d)
-	for _, pause := range releasePauses {
-		if d.Reason == TooManyInFlight && l.pause(ctx, pause) {
-			l.ask(ctx, d)
+	op.Lease = d.lease
+	result, err := l.options.Store.Decide(ctx, op)
+	if err != nil {
+		d.failWithoutStore(err)
+		l.recordResponseCosts(ctx, d, op)
+		return
+	}
+	d.judge(result)
+	l.awaitSlot(ctx, d, op)
+	if result.Admitted && !d.Reason.Passes() {
+		l.refundExactRules(ctx, d, op)
+	}
+}
+
+var fallbacks = map[descriptors.FailureMode]store.Fallback{
+	descriptors.FailLocal:  store.LocalAlways,
+	descriptors.FailOpen:   store.LocalInOverload,
+	descriptors.FailClosed: store.NoFallback,
+}
+
+// awaitSlot looks again for a request that lacks only a slot.
+func (l *Limiter) awaitSlot(ctx context.Context, d *Decision, op store.Op) {
+	if d.Reason != TooManyInFlight {
+		return
+	}
+	// What is charged even on a refusal has been charged.
+	op.Buckets = slices.Clone(op.Buckets)
+	for i := range op.Buckets {
+		if b := &op.Buckets[i]; b.Mode == store.Tally || b.Mode == store.Record {
+			b.Cost = 0
 		}
+	}
+	// The store's refusal stands unless the store itself lifts it.
+	if d.StoreError == nil {
+		op.Fallback = store.NoFallback
+	}
+	for _, pause := range releasePauses {
+		if d.Reason != TooManyInFlight || !l.pause(ctx, pause, op.Deadline) {
+			return
+		}
+		result, err := l.options.Store.Decide(ctx, op)
+		if err != nil {
+			return
+		}
+		d.judge(result)
 	}
 }
 
 // nearsStatusLimit reports whether one or two responses that are not settled yet could fill a bucket.
-func (l *Limiter) nearsStatusLimit(ctx context.Context, d *Decision) bool {
-	var looks []store.Bucket
+func (l *Limiter) nearsStatusLimit(ctx context.Context, d *Decision, op store.Op) bool {
+	const unsettled = 2
+	// Before the response these buckets cost nothing, so asking for them alone is only a look.
+	op.Buckets = nil
 	for i, b := range d.Plan.Buckets {
 		if charge := d.Plan.Uses[i].Limit.Charge; charge != nil && len(charge.Statuses) > 0 && b.Mode == store.Take {
-			b.Mode = store.Peek
-			looks = append(looks, b)
+			op.Buckets = append(op.Buckets, b)
 		}
 	}
-	if len(looks) == 0 {
+	if len(op.Buckets) == 0 {
 		return false
 	}
-	result, _ := l.options.Store.Decide(ctx, store.Op{Buckets: looks}) // The decision itself meets any failure.
+	result, _ := l.options.Store.Decide(ctx, op) // The decision itself meets any failure.
 	for i, state := range result.States {
-		if state.Fits && looks[i].Capacity()-state.Used <= 2 {
+		if result.Admitted && op.Buckets[i].Capacity()-state.Used <= unsettled {
 			return true
 		}
 	}
 	return false
 }
 
-func (l *Limiter) pause(ctx context.Context, d time.Duration) bool {
-	if l.options.Clock != nil {
+// pause reports whether it has waited, which it does only if that leaves time to ask the store.
+func (l *Limiter) pause(ctx context.Context, length time.Duration, deadline time.Time) bool {
+	if l.options.Clock != nil || time.Until(deadline) < 2*length {
 		return false
 	}
 	select {
-	case <-time.After(d):
+	case <-time.After(length):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-func (l *Limiter) ask(ctx context.Context, d *Decision) {
-	d.Reason, d.Refusing, d.ShadowRefusing, d.Quota, d.RetryAfter = Allowed, None, None, Quota{}, 0
-	op := store.Op{Buckets: d.Plan.Buckets, Lease: d.lease, PassesInOutage: d.Plan.Class.OnStoreFailure == descriptors.FailOpen}
-	decider := l.options.Store
-	result, err := decider.Decide(ctx, op)
-	if d.StoreError = err; err != nil {
-		// A flood must not switch the limiter off, whatever the policy says about outages.
-		if d.Plan.Class.OnStoreFailure != descriptors.FailLocal && !errors.Is(err, store.ErrOverloaded) {
-			d.States = nil
-			d.failWithoutStore()
-			return
-		}
-		decider = l.local
-		result, _ = decider.Decide(ctx, op) // Memory never fails.
-	}
-	d.States, d.Now = result.States, result.Now
-	d.judge()
-	if result.Admitted && !d.Reason.Passes() {
-		d.refundExactRules(ctx, decider)
-	}
-}
-
-func (d *Decision) failWithoutStore() {
+func (d *Decision) failWithoutStore(err error) {
+	d.StoreError = err
 	switch {
 	case !slices.ContainsFunc(d.Plan.Uses, func(use descriptors.Use) bool { return !use.Limit.Shadow }):
 	case d.Plan.Class.OnStoreFailure == descriptors.FailClosed:
 		d.Reason = StoreUnavailable
-		var wait time.Duration
-		if down, ok := errors.AsType[*store.UnavailableError](d.StoreError); ok {
-			wait = down.RetryAfter
-		}
-		d.retryAfter(wait)
+		d.retryAfter(0)
 	default:
 		d.Reason = FailedOpen
 	}
 }
 
+// recordResponseCosts keeps the costs that another gateway reports after a response, when the store has not decided.
+// They are spent whatever the answer, and the store takes a Record even while it is away.
+func (l *Limiter) recordResponseCosts(ctx context.Context, d *Decision, op store.Op) {
+	op.Buckets = nil
+	for i, b := range d.Plan.Buckets {
+		if b.Mode == store.Tally && d.Plan.Uses[i].Limit.Charge != nil {
+			b.Mode = store.Record
+			op.Buckets = append(op.Buckets, b)
+		}
+	}
+	if len(op.Buckets) > 0 {
+		_, _ = l.options.Store.Decide(ctx, op)
+	}
+}
+
 // refundExactRules covers the one refusal that the store cannot see coming: that of all quota rules together.
-func (d *Decision) refundExactRules(ctx context.Context, decider store.Store) {
-	var refunds []store.Bucket
+func (l *Limiter) refundExactRules(ctx context.Context, d *Decision, op store.Op) {
+	op.Buckets = nil
 	for i, b := range d.Plan.Buckets {
 		if b.Mode == store.Take {
 			b.Mode = store.Refund
-			refunds = append(refunds, b)
+			op.Buckets = append(op.Buckets, b)
 			d.States[i].Used -= b.Cost
 		}
 	}
-	if len(refunds) > 0 {
-		_, d.StoreError = decider.Decide(ctx, store.Op{Buckets: refunds})
+	if len(op.Buckets) > 0 {
+		_, _ = l.options.Store.Decide(ctx, op) // After an error the store owes the refund.
 	}
 }

@@ -7,12 +7,17 @@ import (
 	"envoy-rls/store"
 )
 
-// judge turns the buckets' states into a reason, a quota and a wait.
-func (d *Decision) judge() {
+// judge turns the store's answer into a reason, a quota and a wait.
+func (d *Decision) judge(result store.Result) {
+	d.States, d.Now, d.StoreError = result.States, result.Now, result.Undecided
+	d.Reason, d.Refusing, d.ShadowRefusing, d.Quota, d.RetryAfter = Allowed, None, None, Quota{}, 0
 	soonestQuota, quotaLeft := None, false
 	for i, state := range d.States {
 		limit := d.Plan.Uses[i].Limit
 		switch isQuota := limit.Origin != nil && limit.Origin.Quota; {
+		case state.Unknown:
+			quotaLeft = quotaLeft || isQuota
+			continue
 		case limit.Shadow:
 			quotaLeft = quotaLeft || isQuota
 			if !state.Fits {

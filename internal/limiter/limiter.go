@@ -1,4 +1,4 @@
-// Package limiter decides requests: it plans with the policy, asks the store, and handles the store's failures.
+// Package limiter decides requests: it plans with the policy, asks the store, and applies `on_store_failure`.
 // Every outcome is a Decision, never an error.
 package limiter
 
@@ -14,11 +14,16 @@ import (
 	"envoy-rls/descriptors"
 	"envoy-rls/jwtclaims"
 	"envoy-rls/store"
-	"envoy-rls/store/memory"
 )
 
-// localBytes bounds the memory that decides while the shared store cannot.
-const localBytes = 24 << 20
+const (
+	// decisionTime is all that a decision may take. The generated filters wait twice as long, and then let the request pass.
+	decisionTime = 2500 * time.Millisecond
+	// keysShare is the part of that time for which a decision waits for an issuer's keys.
+	keysShare = 0.6
+	// gatewayShare is the part of a gateway's own timeout that a decision may take, where that is less.
+	gatewayShare = 0.75
+)
 
 // Observer hears of every decision. It must not block, or keep the decision.
 type Observer interface {
@@ -42,7 +47,6 @@ type Options struct {
 // Limiter is safe for concurrent use.
 type Limiter struct {
 	options Options
-	local   store.Store
 	current atomic.Pointer[policies]
 }
 
@@ -53,7 +57,7 @@ type policies struct {
 
 // New returns a limiter that enforces set.
 func New(set *descriptors.Set, options Options) *Limiter {
-	l := &Limiter{options: options, local: memory.New(memory.Options{MaxBytes: localBytes, Clock: options.Clock})}
+	l := &Limiter{options: options}
 	l.SetPolicies(set)
 	return l
 }
@@ -93,36 +97,63 @@ func (l *Limiter) observe(d *Decision) *Decision {
 	return d
 }
 
+// deadlineOf is the one deadline of a decision, over all its round trips and pauses.
+func deadlineOf(ctx context.Context) time.Time {
+	deadline := time.Now().Add(decisionTime)
+	if gateway, waits := ctx.Deadline(); waits && gateway.Before(deadline.Add(decisionTime)) {
+		if early := partWayTo(gateway, gatewayShare); early.Before(deadline) {
+			return early
+		}
+	}
+	return deadline
+}
+
+func partWayTo(deadline time.Time, share float64) time.Time {
+	now := time.Now()
+	return now.Add(time.Duration(float64(deadline.Sub(now)) * share))
+}
+
 // Decide answers a gateway's call, whichever stage its entries name.
 func (l *Limiter) Decide(ctx context.Context, r *descriptors.Request) *Decision {
-	current := l.current.Load()
+	d := l.DecideInProcess(ctx, r)
+	if d.Handover != nil {
+		d.Ticket = d.Handover.encode(l.options.Store)
+	}
+	return d
+}
+
+// DecideInProcess is Decide for a caller that runs the later stages itself, and so needs no ticket as text.
+func (l *Limiter) DecideInProcess(ctx context.Context, r *descriptors.Request) *Decision {
+	current, deadline := l.current.Load(), deadlineOf(ctx)
 	policy := current.set.Domain(r.Domain)
 	if policy == nil || policy.HasRules() {
-		return l.observe(l.decide(ctx, policy, r))
+		return l.observe(l.decide(ctx, policy, r, deadline))
 	}
 	merged := r.Merged()
 	switch stage := descriptors.Stage(merged.Entries.Get(descriptors.EntryStage)); stage {
 	case descriptors.StageRelease, descriptors.StageRejected, descriptors.StageCharge:
-		return l.settle(ctx, policy, r)
+		return l.settleCall(ctx, policy, r, deadline)
 	case descriptors.StageGuard:
-		return l.observe(l.guard(ctx, policy, r))
+		return l.observe(l.guard(ctx, policy, r, deadline))
 	}
 
 	authFailed := isRejectedJWT(merged.Entries.Get(descriptors.EntryAuthError))
 	if credential := merged.Entries.Get(descriptors.EntryAuthorization); credential != "" && current.verifiers[r.Domain] != nil {
 		if policy.Chain.Guard {
-			if d := l.guard(ctx, policy, r); !d.Reason.Passes() {
+			if d := l.guard(ctx, policy, r, deadline); !d.Reason.Passes() {
 				return l.observe(d)
 			}
 		}
-		caller, err := current.verifiers[r.Domain].Verify(ctx, l.now(), credential)
+		keysCtx, cancel := context.WithDeadline(ctx, partWayTo(deadline, keysShare))
+		caller, err := current.verifiers[r.Domain].Verify(keysCtx, l.now(), credential)
+		cancel()
 		authFailed = errors.Is(err, jwtclaims.ErrInvalid)
 		if errors.Is(err, jwtclaims.ErrSeveral) {
 			caller = jwtclaims.Caller{descriptors.EntryOddAuthorization: "true"}
 		}
 		r = withEntries(r, caller)
 	}
-	d := l.decide(ctx, policy, r)
+	d := l.decide(ctx, policy, r, deadline)
 	d.AuthFailed = authFailed && !d.Plan.Caller.Verified
 	if chain := merged.Entries.Get(descriptors.EntryChain); chain != "" {
 		d.StaleChain = chain != policy.Fingerprint()
@@ -154,21 +185,25 @@ func (l *Limiter) Refuse(domain string) *Decision {
 
 // Inspect reads the buckets that a request would touch, or with StageReset clears them. Nobody observes it.
 func (l *Limiter) Inspect(ctx context.Context, r *descriptors.Request) *Decision {
+	return l.inspect(ctx, r, time.Time{})
+}
+
+func (l *Limiter) inspect(ctx context.Context, r *descriptors.Request, deadline time.Time) *Decision {
 	d := newDecision(l.Policies().Domain(r.Domain), r.Domain, r.Stage)
 	if d.Policy == nil {
 		return d
 	}
 	if d.Policy.Plan(r, &d.Plan); len(d.Plan.Buckets) > 0 {
 		var result store.Result
-		result, d.StoreError = l.options.Store.Decide(ctx, store.Op{Buckets: d.Plan.Buckets})
+		result, d.StoreError = l.options.Store.Decide(ctx, store.Op{Buckets: d.Plan.Buckets, Deadline: deadline})
 		d.States, d.Now = result.States, result.Now
 	}
 	return d
 }
 
-func (l *Limiter) decide(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request) *Decision {
+func (l *Limiter) decide(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
 	d := plan(policy, r)
-	l.enforce(ctx, d)
+	l.enforce(ctx, d, deadline)
 	return d
 }
 
@@ -192,14 +227,14 @@ func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
 }
 
 // guard refuses only for a full bucket. All else is for the limit stage to say, once it knows the caller.
-func (l *Limiter) guard(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request) *Decision {
-	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Descriptors: r.Descriptors, Stage: descriptors.StageGuard})
+func (l *Limiter) guard(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
+	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Descriptors: r.Descriptors, Stage: descriptors.StageGuard}, deadline)
 	if d.Reason == OverLimit {
 		return d
 	}
 	d.Reason, d.Quota, d.Refusing, d.RetryAfter = Allowed, Quota{}, None, 0
 	if d.Next.Rejected = len(d.Plan.Buckets) > 0; d.Next.Rejected {
-		d.Ticket = ticketOf(d).encode()
+		d.Handover = ticketOf(d)
 	}
 	return d
 }

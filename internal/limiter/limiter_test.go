@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,27 +17,53 @@ import (
 	"envoy-rls/store/memory"
 )
 
-// faultyStore fails with err while that is set.
+// faultyStore keeps the operations that it is sent, and fails with err while that is set.
 type faultyStore struct {
 	store.Store
 	err error
+	// delay is how long each answer takes.
+	delay time.Duration
+	ops   []store.Op
 }
 
 func (s *faultyStore) Decide(ctx context.Context, op store.Op) (store.Result, error) {
+	op.Buckets = slices.Clone(op.Buckets)
+	s.ops = append(s.ops, op)
+	if left := time.Until(op.Deadline); s.delay > 0 && left < s.delay {
+		time.Sleep(left)
+		return store.Result{}, store.ErrOverloaded
+	}
+	time.Sleep(s.delay)
 	if s.err != nil {
 		return store.Result{}, s.err
 	}
 	return s.Store.Decide(ctx, op)
 }
 
-func newLimiter(t *testing.T, class string) (*Limiter, *faultyStore) {
-	set, err := descriptors.Parse(descriptors.File{Content: []byte(
-		"domain: d\ndefaults: { window: 1m }\ncallers: [{ sub: eve, suspended: true }]\nclasses: { c: { routes: /*, " + class + " } }")})
+func parse(t *testing.T, policy string) *descriptors.Set {
+	t.Helper()
+	set, err := descriptors.Parse(descriptors.File{Content: []byte("domain: d\ndefaults: { window: 1m }\n" + policy)})
 	if err != nil {
 		t.Fatal(err)
 	}
+	return set
+}
+
+func newLimiter(t *testing.T, class string) (*Limiter, *faultyStore) {
+	set := parse(t, "callers: [{ sub: eve, suspended: true }]\nclasses: { c: { routes: /*, "+class+" } }")
 	counts := &faultyStore{Store: memory.New(memory.Options{})}
 	return New(set, Options{Store: counts}), counts
+}
+
+// used spells what each of a caller's buckets holds, as in "[3 0]".
+func used(t *testing.T, l *Limiter, entries string) string {
+	r := request(entries)
+	r.Stage = descriptors.StageInspect
+	var amounts []int64
+	for _, state := range l.Inspect(t.Context(), r).States {
+		amounts = append(amounts, state.Used)
+	}
+	return fmt.Sprint(amounts)
 }
 
 func request(text string) *descriptors.Request {
@@ -50,32 +76,82 @@ func request(text string) *descriptors.Request {
 }
 
 func TestWhenTheStoreGivesNoAnswer(t *testing.T) {
-	outage := &store.UnavailableError{Cause: errors.New("down"), RetryAfter: 1500 * time.Millisecond}
-	for _, c := range []struct {
-		class string
-		err   error
-		want  string
+	for class, want := range map[string]struct {
+		fallback   store.Fallback
+		reason     Reason
+		retryAfter time.Duration
 	}{
-		{"on_store_failure: open", outage, "failed_open failed_open 0s"},
-		{"on_store_failure: local", outage, "allowed over_limit 1m0s"},
-		{"on_store_failure: closed", outage, "store_unavailable store_unavailable 2s"},
-		{"on_store_failure: closed, shadow: true", outage, "allowed allowed 0s"},
-		{"on_store_failure: open", store.ErrOverloaded, "allowed over_limit 1m0s"},
-		{"on_store_failure: closed", store.ErrOverloaded, "allowed over_limit 1m0s"},
+		"on_store_failure: open":                 {store.LocalInOverload, FailedOpen, 0},
+		"on_store_failure: closed":               {store.NoFallback, StoreUnavailable, time.Second},
+		"on_store_failure: closed, shadow: true": {store.NoFallback, Allowed, 0},
 	} {
+		l, counts := newLimiter(t, class+", limits: { per: ip, limit: 1 }")
+		counts.err = errors.New("down")
+		d := l.Decide(t.Context(), request(""))
+		testbed.Equal(t, class+": fallback", counts.ops[0].Fallback, want.fallback)
+		testbed.Equal(t, class+": reason", d.Reason, want.reason)
+		testbed.Equal(t, class+": wait", d.RetryAfter, want.retryAfter)
+		testbed.Equal(t, "a suspension", l.Decide(t.Context(), request("sub=eve")).Reason, Suspended)
+	}
+}
+
+func TestTheDefaultIsToDecideLocally(t *testing.T) {
+	l, counts := newLimiter(t, "limits: { per: ip, limit: 1 }")
+	l.Decide(t.Context(), request(""))
+	testbed.Equal(t, "fallback", counts.ops[0].Fallback, store.LocalAlways)
+}
+
+func costing(cost int64, r *descriptors.Request) *descriptors.Request {
+	r.Cost = cost
+	return r
+}
+
+const chargeAndSlot = "limits: [{ per: ip, limit: 1000, charge: { header: x-cost } }, { per: ip, in_flight: 1 }]"
+
+func TestLookingAgainForASlotChargesNothingMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, counts := newLimiter(t, chargeAndSlot)
+		l.Decide(t.Context(), request("remote_address=192.0.2.1"))
+		d := l.Decide(t.Context(), costing(100, request("remote_address=192.0.2.1")))
+		testbed.Equal(t, "reason", d.Reason, TooManyInFlight)
+		testbed.Equal(t, "operations", len(counts.ops), 4)
+		testbed.Equal(t, "used", used(t, l, "remote_address=192.0.2.1"), "[101 1]")
+	})
+}
+
+func TestACostThatAnotherGatewayReportsIsKeptWhenTheStoreFails(t *testing.T) {
+	l, counts := newLimiter(t, "on_store_failure: closed, "+chargeAndSlot)
+	counts.err = errors.New("down")
+	l.Decide(t.Context(), costing(100, request("")))
+	last := counts.ops[len(counts.ops)-1].Buckets
+	if len(last) != 1 || last[0].Mode != store.Record || last[0].Cost != 100 {
+		t.Errorf("the store was last sent %+v", last)
+	}
+}
+
+func TestADecisionHasOneDeadline(t *testing.T) {
+	for _, mode := range []string{"open", "local", "closed"} {
 		synctest.Test(t, func(t *testing.T) {
-			l, counts := newLimiter(t, c.class+", limits: { per: ip, limit: 1 }")
-			counts.err = c.err
-			first, second := l.Decide(t.Context(), request("")), l.Decide(t.Context(), request(""))
-			testbed.Equal(t, fmt.Sprint(c), fmt.Sprint(first.Reason, " ", second.Reason, " ", second.RetryAfter), c.want)
-			testbed.Equal(t, "a suspension", l.Decide(t.Context(), request("sub=eve")).Reason, Suspended)
+			l, counts := newLimiter(t, "on_store_failure: "+mode+", limits: { per: ip, in_flight: 1 }")
+			l.Decide(t.Context(), request(""))
+			counts.delay = 900 * time.Millisecond
+			began := time.Now()
+			testbed.Equal(t, mode, l.Decide(t.Context(), request("")).Reason, TooManyInFlight)
+			testbed.Equal(t, "time", time.Since(began), decisionTime)
+			testbed.Equal(t, "the last look's fallback", counts.ops[len(counts.ops)-1].Fallback, store.NoFallback)
+
+			hurried, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			defer cancel()
+			began = time.Now()
+			l.Decide(hurried, request(""))
+			testbed.Equal(t, "time for a gateway that waits 20 ms", time.Since(began), 15*time.Millisecond)
 		})
 	}
 }
 
 func TestLeases(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, counts := newLimiter(t, "on_store_failure: local, limits: { per: ip, in_flight: 1, lease: 30s }")
+		l, _ := newLimiter(t, "limits: { per: ip, in_flight: 1, lease: 30s }")
 		take := func(what string, want Reason) *Decision {
 			d := l.Decide(t.Context(), request(""))
 			testbed.Equal(t, what, d.Reason, want)
@@ -96,13 +172,6 @@ func TestLeases(t *testing.T) {
 		cancel()
 		testbed.Equal(t, "after a lost release", l.Decide(abandoned, request("")).Reason, Allowed)
 		release(take("after a call that Envoy gave up on", Allowed))
-
-		counts.err = errors.New("down")
-		held = take("in an outage", Allowed)
-		counts.err = nil
-		release(held)
-		counts.err = errors.New("down again")
-		take("in the next outage", Allowed)
 	})
 }
 
@@ -122,8 +191,7 @@ func TestTheBodyStageSpeaksForBothStages(t *testing.T) {
 }
 
 func TestSettlingIsNoRequestOfItsOwn(t *testing.T) {
-	l, counts := newLimiter(t, "on_store_failure: closed, limits: { per: ip, in_flight: 1 }")
-	counts.err = errors.New("down")
+	l, _ := newLimiter(t, "limits: { per: ip, in_flight: 1 }")
 	var final []bool
 	l.options.Observers = []Observer{ObserverFunc(func(d *Decision) { final = append(final, d.Final()) })}
 	l.Decide(t.Context(), request("stage=release lease="+l.Decide(t.Context(), request("")).Ticket))
@@ -136,15 +204,4 @@ func TestAShadowClassNeverRefusesABody(t *testing.T) {
 		d := l.DecideBody(t.Context(), l.Decide(t.Context(), request("chain=x")).Ticket, &body.Request{Content: []byte(content)})
 		testbed.Equal(t, content, fmt.Sprint(d.Result(), " ", d.Quota.Name), "shadow_refused ")
 	}
-}
-
-func FuzzTicket(f *testing.F) {
-	f.Add(ticket{domain: "d", entries: descriptors.Entries{{Key: "sub", Value: "\xff"}}, cost: 3, lease: 7, result: ResultFailedOpen}.encode())
-	f.Fuzz(func(t *testing.T, text string) {
-		if first, ok := decodeTicket(text); ok {
-			if second, _ := decodeTicket(first.encode()); !reflect.DeepEqual(first, second) {
-				t.Errorf("%+v became %+v", first, second)
-			}
-		}
-	})
 }

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/store"
@@ -11,19 +12,17 @@ import (
 func (l *Limiter) handOn(ctx context.Context, d *Decision) {
 	passes := d.Reason.Passes()
 	d.Next = NextStages{
-		Body: passes && (d.Plan.Usage || len(d.Plan.BodyLimits) > 0),
-		// A store that gave no answer may have taken the slot all the same.
-		Release: d.lease != 0 && (passes || d.StoreError != nil),
+		Body:    passes && (d.Plan.Usage || len(d.Plan.BodyLimits) > 0),
+		Release: passes && d.lease != 0,
 		Charge:  passes && d.Plan.ChargesLater,
 	}
 	if d.Next == (NextStages{}) {
 		return
 	}
-	t := ticketOf(d)
-	d.Ticket = t.encode()
+	d.Handover = ticketOf(d)
 	if d.Next.Release && ctx.Err() != nil {
 		// Envoy has stopped waiting, so it will never see the ticket.
-		l.settleTicket(ctx, d.Policy, descriptors.StageRelease, t, nil)
+		l.Settle(context.WithoutCancel(ctx), d.Handover, descriptors.StageRelease, nil)
 	}
 }
 
@@ -33,27 +32,28 @@ var ticketEntries = map[descriptors.Stage]string{
 	descriptors.StageCharge:   descriptors.KeyCharge,
 }
 
-// settle handles the call at a stream's end, which has a descriptor for each thing to do. Envoy drops the answer.
-func (l *Limiter) settle(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request) *Decision {
+// settleCall handles the call at a stream's end, which has a descriptor for each thing to do. Envoy drops the answer.
+func (l *Limiter) settleCall(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
 	answer := newDecision(policy, r.Domain, descriptors.StageRelease)
 	for _, descriptor := range r.Descriptors {
 		stage := descriptors.Stage(descriptor.Entries.Get(descriptors.EntryStage))
 		if entry, known := ticketEntries[stage]; known {
-			if t, ok := decodeTicket(descriptor.Entries.Get(entry)); ok {
-				l.settleTicket(ctx, policy, stage, t, descriptor.Entries)
+			if t := decodeTicket(descriptor.Entries.Get(entry)); t != nil {
+				l.settle(ctx, policy, t.request(stage, descriptor.Entries), t.lease, deadline)
 			}
 		}
 	}
 	return answer
 }
 
-func (l *Limiter) settleTicket(ctx context.Context, policy *descriptors.Policy, stage descriptors.Stage, t ticket, outcome descriptors.Entries) {
-	d := plan(policy, t.request(stage, outcome))
-	d.lease, d.AuthFailed = t.lease, stage == descriptors.StageRejected
-	l.enforce(ctx, d)
-	if stage == descriptors.StageRelease {
-		// The slot is here if the shared store was down when it was taken.
-		_, _ = l.local.Decide(ctx, store.Op{Buckets: d.Plan.Buckets, Lease: t.lease})
-	}
+// Settle releases a ticket's slots, or makes its charges from the entries that describe the response.
+func (l *Limiter) Settle(ctx context.Context, t *Ticket, stage descriptors.Stage, outcome descriptors.Entries) {
+	l.settle(ctx, l.Policies().Domain(t.domain), t.request(stage, outcome), t.lease, deadlineOf(ctx))
+}
+
+func (l *Limiter) settle(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, lease store.Lease, deadline time.Time) {
+	d := plan(policy, r)
+	d.lease, d.AuthFailed = lease, r.Stage == descriptors.StageRejected
+	l.enforce(ctx, d, deadline)
 	l.observe(d)
 }

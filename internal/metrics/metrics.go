@@ -35,8 +35,9 @@ type Metrics struct {
 
 	decisions, clientDecisions, refusals, shadowRefusals, nearLimit *prometheus.CounterVec
 	unmatched, staleChain, authFailures, undecided, reloads         *prometheus.CounterVec
+	chargesLost, refundsLost                                        *prometheus.CounterVec
 	unknownDomain, storeErrors                                      prometheus.Counter
-	storeUp, reloadOK                                               prometheus.Gauge
+	storeUp, storeOwed, reloadOK                                    prometheus.Gauge
 	duration, roundTrip, batchSize                                  prometheus.Histogram
 	refusedCallers                                                  *distinctCounter
 }
@@ -71,6 +72,9 @@ func New(version string) *Metrics {
 		staleChain:      counters("envoy_config_stale_total", "Requests from filters generated for another policy.", "domain"),
 		authFailures:    counters("auth_failures_total", "Requests with a credential that failed.", "domain"),
 		undecided:       counters("store_undecided_total", "Decisions that the shared store did not make.", "cause"),
+		chargesLost:     counters("charges_lost_total", "Usage that may not have reached the store.", "domain", "class", "limit"),
+		refundsLost:     counters("refunds_lost_total", "Refunds and releases that may not have.", "domain", "class", "limit"),
+		storeOwed:       gauge("store_owed", "Charges, refunds and releases that have yet to reach the store."),
 		reloads:         counters("policy_reloads_total", "Changes of the policy's files.", "result"),
 		unknownDomain:   counters("unknown_domain_requests_total", "Requests that passed because no policy has their domain.").WithLabelValues(),
 		storeErrors:     counters("store_errors_total", "Round trips to the store that failed.").WithLabelValues(),
@@ -165,6 +169,9 @@ func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
 	}
 	for i, state := range d.States {
 		use := d.Plan.Uses[i]
+		if state.Unknown {
+			continue
+		}
 		if !state.Fits && use.Limit.Shadow {
 			m.shadowRefusals.WithLabelValues(domain, use.Class.Name, use.Limit.Name).Inc()
 		} else if float64(state.Used) >= nearLimit*float64(d.Plan.Buckets[i].Capacity()) {
@@ -185,8 +192,25 @@ func (m *Metrics) RoundTrip(operations int, took time.Duration, err error) {
 	}
 }
 
-// StoreHealth records whether the store answers.
-func (m *Metrics) StoreHealth(err error) { m.storeUp.Set(oneUnless(err)) }
+// StoreHealth records whether the store answers. One that is overloaded does.
+func (m *Metrics) StoreHealth(err error) {
+	if errors.Is(err, store.ErrOverloaded) {
+		err = nil
+	}
+	m.storeUp.Set(oneUnless(err))
+}
+
+// Owed records a change in what the store has yet to get.
+func (m *Metrics) Owed(change int) { m.storeOwed.Add(float64(change)) }
+
+// Lost records what it may never get.
+func (m *Metrics) Lost(loss store.Loss) {
+	counters, amount := m.chargesLost, loss.Amount
+	if amount < 0 {
+		counters, amount = m.refundsLost, -amount
+	}
+	counters.WithLabelValues(loss.Domain, loss.Class, loss.Limit).Add(float64(amount))
+}
 
 // Reloaded records a change of the policy's files, with why it was rejected if it was.
 func (m *Metrics) Reloaded(err error) {

@@ -17,8 +17,6 @@ const (
 	otherClients = "_other"
 	// maxDeclared is how many classes and limits get their series at load. The rest get theirs at first use.
 	maxDeclared = 5000
-	// overrideLimit is the name of a limit that a descriptor brings along, which no policy lists.
-	overrideLimit = "override"
 )
 
 // subject is what a series is about. A label that it lacks is empty.
@@ -39,7 +37,7 @@ func subjectsOf(set *descriptors.Set) subjects {
 				known[subject{domain: policy.Domain, class: class.Name, limit: limit.Name}] = true
 			}
 			if policy.HasRules() {
-				known[subject{domain: policy.Domain, class: class.Name, limit: overrideLimit}] = true
+				known[subject{domain: policy.Domain, class: class.Name, limit: descriptors.OverrideName}] = true
 			}
 		}
 	}
@@ -112,6 +110,7 @@ func (m *Metrics) declareClass(domain, class string, limits []*descriptors.Limit
 	}
 	for _, limit := range limits {
 		m.nearLimit.WithLabelValues(domain, class, limit.Name)
+		m.chargesLost.WithLabelValues(domain, class, limit.Name)
 		if limit.Shadow {
 			m.shadowRefusals.WithLabelValues(domain, class, limit.Name)
 		} else {

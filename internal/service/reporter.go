@@ -1,6 +1,7 @@
 package service
 
 import (
+	"errors"
 	"log/slog"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"envoy-rls/internal/events"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/internal/metrics"
+	"envoy-rls/store"
 )
 
 // reporter tells the operator of each change in the replica's state: in the log, events, metrics and status page.
@@ -86,12 +88,30 @@ func (r *reporter) RoundTrip(operations int, took time.Duration, err error) {
 func (r *reporter) Health(err error) {
 	r.metrics.StoreHealth(err)
 	r.status.Update(func(s *admin.State) { s.StoreError = err })
-	if err == nil {
+	switch {
+	case err == nil:
 		slog.Info("the store answers")
-		return
+	case errors.Is(err, store.ErrOverloaded):
+		slog.Error("the store takes no charges, so they are counted here or refused", "error", err)
+		r.events.Emit(events.Degraded("", events.StoreOverloaded), 1)
+	default:
+		slog.Error("the store does not answer, so on_store_failure applies", "error", err)
+		r.events.Emit(events.Degraded("", events.StoreUnavailable), 1)
 	}
-	slog.Error("the store does not answer, so on_store_failure applies", "error", err)
-	r.events.Emit(events.Degraded("", events.StoreUnavailable), 1)
+}
+
+// Owed implements store.Monitor.
+func (r *reporter) Owed(change int) { r.metrics.Owed(change) }
+
+// Lost implements store.Monitor.
+func (r *reporter) Lost(loss store.Loss) {
+	r.metrics.Lost(loss)
+	r.events.EmitLoss(loss)
+}
+
+// Discarded implements store.Monitor.
+func (r *reporter) Discarded(rule string) {
+	slog.Warn("a key held something else than a bucket, which now starts afresh", "limit", rule)
 }
 
 // Decided implements limiter.Observer, for the two mistakes of set-up that only a call can show.

@@ -77,9 +77,9 @@ func (g *Gateway) Send(ctx context.Context, at time.Time, call *Call) *limiter.D
 	first := g.decide(ctx, call.Cost, with(call.Entries, descriptors.EntryChain, g.policy.Fingerprint()))
 	final := first
 	if first.Next.Body && call.KnownBody != nil {
-		final = g.limiter.DecideKnownBody(ctx, first.Ticket, call.KnownBody)
+		final = g.limiter.DecideKnownBody(ctx, first.Handover, call.KnownBody)
 	} else if first.Next.Body {
-		final = g.limiter.DecideBody(ctx, first.Ticket, &body.Request{Method: call.Entries.Get(descriptors.EntryMethod), Content: call.Body})
+		final = g.limiter.DecideBodyInProcess(ctx, first.Handover, &body.Request{Method: call.Entries.Get(descriptors.EntryMethod), Content: call.Body})
 	}
 	g.scheduleSettling(first, final.Reason.Passes(), call)
 	return final
@@ -94,7 +94,7 @@ func (g *Gateway) decide(ctx context.Context, cost *int64, entries descriptors.E
 	if cost != nil {
 		descriptor.Cost, descriptor.CostStated = *cost, true
 	}
-	return g.limiter.Decide(ctx, &descriptors.Request{Domain: g.policy.Domain, Descriptors: []descriptors.Descriptor{descriptor}})
+	return g.limiter.DecideInProcess(ctx, &descriptors.Request{Domain: g.policy.Domain, Descriptors: []descriptors.Descriptor{descriptor}})
 }
 
 func (g *Gateway) scheduleSettling(first *limiter.Decision, passed bool, call *Call) {
@@ -102,14 +102,14 @@ func (g *Gateway) scheduleSettling(first *limiter.Decision, passed bool, call *C
 	if passed {
 		at = at.Add(call.Duration)
 	}
-	schedule := func(stage descriptors.Stage, key string, outcome descriptors.Entries) {
-		heap.Push(&g.settling, settlement{at, with(with(outcome, key, first.Ticket), descriptors.EntryStage, string(stage))})
+	schedule := func(stage descriptors.Stage, outcome descriptors.Entries) {
+		heap.Push(&g.settling, settlement{at, first.Handover, stage, outcome})
 	}
 	if first.Next.Release {
-		schedule(descriptors.StageRelease, descriptors.KeyLease, nil)
+		schedule(descriptors.StageRelease, nil)
 	}
 	if first.Next.Charge && passed {
-		schedule(descriptors.StageCharge, descriptors.KeyCharge, with(call.Costs, descriptors.EntryStatus, strconv.Itoa(call.Status)))
+		schedule(descriptors.StageCharge, with(call.Costs, descriptors.EntryStatus, strconv.Itoa(call.Status)))
 	}
 }
 
@@ -118,13 +118,15 @@ func (g *Gateway) SettleUntil(ctx context.Context, instant time.Time) {
 	for len(g.settling) > 0 && !g.settling[0].at.After(instant) {
 		next := heap.Pop(&g.settling).(settlement)
 		g.now = next.at
-		g.decide(ctx, nil, next.entries)
+		g.limiter.Settle(ctx, next.ticket, next.stage, next.outcome)
 	}
 }
 
 type settlement struct {
 	at      time.Time
-	entries descriptors.Entries
+	ticket  *limiter.Ticket
+	stage   descriptors.Stage
+	outcome descriptors.Entries
 }
 
 // settlements is a heap, soonest first.

@@ -30,7 +30,9 @@ type Summary struct {
 	IdentityMissing []Group   `json:"identity_missing"`
 	ToolCalls       []Group   `json:"tool_calls"`
 	Degradations    []Group   `json:"degradations"`
-	FailOpenPeriods []Period  `json:"fail_open_periods"`
+	// Losses count amounts, not events.
+	Losses          []Group  `json:"losses"`
+	FailOpenPeriods []Period `json:"fail_open_periods"`
 }
 
 // Group is the events that agree in the fields that are set.
@@ -113,6 +115,9 @@ func (r *Reader) count(line events.Line) {
 		add(&s.IdentityMissing, events.Event{Class: line.Class})
 	case events.ToolCallRequest:
 		add(&s.ToolCalls, events.Event{ToolName: line.ToolName})
+	case events.ChargeLost, events.RefundLost:
+		n = line.Amount
+		add(&s.Losses, events.Event{Class: line.Class, LimitName: line.LimitName, Reason: line.Reason})
 	case events.ServiceDegraded:
 		add(&s.Degradations, events.Event{Reason: line.Reason})
 	}
@@ -121,7 +126,7 @@ func (r *Reader) count(line events.Line) {
 // Summary keeps the top actors and tools.
 func (r *Reader) Summary(top int) Summary {
 	s := &r.summary
-	for _, list := range []*[]Group{&s.Refusals, &s.ShadowRefusals, &s.Actors, &s.AuthFailures, &s.IdentityMissing, &s.ToolCalls, &s.Degradations} {
+	for _, list := range []*[]Group{&s.Refusals, &s.ShadowRefusals, &s.Actors, &s.AuthFailures, &s.IdentityMissing, &s.ToolCalls, &s.Degradations, &s.Losses} {
 		*list = r.groups[list].largestFirst()
 	}
 	s.Actors, s.ToolCalls = s.Actors[:min(top, len(s.Actors))], s.ToolCalls[:min(top, len(s.ToolCalls))]
@@ -143,7 +148,7 @@ func (c counts) largestFirst() []Group {
 		groups = append(groups, Group{event, count})
 	}
 	names := func(g Group) []string {
-		return []string{g.Domain, g.Class, g.LimitName, g.Tier, g.IdentityKind, g.Reason, g.ToolName, g.UserID, g.OrgID, g.ClientID}
+		return []string{g.Domain, g.Class, g.LimitName, g.Tier, g.IdentityKind, g.Reason, g.ToolName, g.UserID, g.OrgID, g.ClientID, string(g.Kind)}
 	}
 	slices.SortFunc(groups, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), slices.Compare(names(a), names(b)), cmp.Compare(a.HTTPStatus, b.HTTPStatus))

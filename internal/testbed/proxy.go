@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -16,6 +17,7 @@ type Proxy struct {
 	target    atomic.Pointer[string]
 	delay     atomic.Int64
 	dropReply atomic.Bool
+	cut       atomic.Pointer[chan struct{}]
 }
 
 // StartProxy forwards to target until the test ends. It accepts connections even while the target is down.
@@ -27,6 +29,7 @@ func StartProxy(t testing.TB, target string) *Proxy {
 	}
 	p := &Proxy{Address: listener.Addr().String()}
 	p.Retarget(target)
+	p.cut.Store(new(make(chan struct{})))
 	var connections sync.WaitGroup
 	connections.Go(func() {
 		for {
@@ -47,14 +50,18 @@ func StartProxy(t testing.TB, target string) *Proxy {
 // Retarget sends new connections elsewhere, and leaves the open ones be.
 func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
 
-// DelayReplies holds back everything that the target sends.
+// DelayReplies holds back everything that the target sends, as a long way would: it does not limit the throughput.
 func (p *Proxy) DelayReplies(delay time.Duration) { p.delay.Store(int64(delay)) }
 
 // DropNextReply closes the connection in place of the next reply.
 func (p *Proxy) DropNextReply() { p.dropReply.Store(true) }
 
+// CutConnections closes those that are open.
+func (p *Proxy) CutConnections() { close(*p.cut.Swap(new(make(chan struct{})))) }
+
 func (p *Proxy) forward(t testing.TB, client net.Conn) {
 	defer client.Close()
+	cut := *p.cut.Load()
 	server, err := net.Dial("tcp", *p.target.Load())
 	if err != nil {
 		return
@@ -66,24 +73,37 @@ func (p *Proxy) forward(t testing.TB, client net.Conn) {
 		ended <- struct{}{}
 	}()
 	go func() {
-		_, _ = io.Copy(replyWriter{p, client}, server)
+		p.relayReplies(client, server)
 		ended <- struct{}{}
 	}()
 	select {
 	case <-ended:
+	case <-cut:
 	case <-t.Context().Done():
 	}
 }
 
-type replyWriter struct {
-	proxy  *Proxy
-	client net.Conn
+type delayedChunk struct {
+	data []byte
+	due  time.Time
 }
 
-func (w replyWriter) Write(reply []byte) (int, error) {
-	if w.proxy.dropReply.Swap(false) {
-		return 0, io.ErrClosedPipe
+func (p *Proxy) relayReplies(client, server net.Conn) {
+	const chunksOnTheWay, chunkBytes = 4096, 32 << 10
+	chunks := make(chan delayedChunk, chunksOnTheWay)
+	go func() {
+		defer close(chunks)
+		buffer := make([]byte, chunkBytes)
+		for {
+			n, err := server.Read(buffer)
+			if err != nil || p.dropReply.Swap(false) {
+				return
+			}
+			chunks <- delayedChunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.delay.Load()))}
+		}
+	}()
+	for chunk := range chunks {
+		time.Sleep(time.Until(chunk.due))
+		_, _ = client.Write(chunk.data) // Once the client is gone, the other direction ends the connection.
 	}
-	time.Sleep(time.Duration(w.proxy.delay.Load()))
-	return w.client.Write(reply)
 }

@@ -20,5 +20,8 @@ func (Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 	return store.Result{Admitted: true, Now: time.Now(), States: states}, nil
 }
 
+// Identify implements store.Store. All buckets are alike here.
+func (Store) Identify(*store.Bucket) store.ID { return store.ID{1} }
+
 // Close implements store.Store.
 func (Store) Close() error { return nil }

@@ -11,10 +11,6 @@ type counter struct {
 	count, end int64
 }
 
-func followsCalendar(algorithm store.Algorithm) bool {
-	return algorithm == store.Aligned || algorithm == store.Week || algorithm == store.Month || algorithm == store.Year
-}
-
 func (c *counter) advance(b *store.Bucket, now int64) {
 	if c.count == 0 || c.end <= now {
 		c.count, c.end = 0, windowEnd(b.Rule, now)

@@ -30,6 +30,8 @@ type Store struct {
 
 	mu    sync.Mutex
 	table table
+	// operations numbers them, so that what one has claimed never counts for another.
+	operations uint64
 	// claims is kept between operations only to spare an allocation.
 	claims []claim
 }
@@ -53,6 +55,9 @@ func New(options Options) *Store {
 // Close implements store.Store.
 func (s *Store) Close() error { return nil }
 
+// Identify implements store.Store.
+func (s *Store) Identify(b *store.Bucket) store.ID { return s.table.identify(b) }
+
 // Decide implements store.Store. It never fails.
 func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 	result := store.Result{Admitted: true, States: make([]store.State, len(op.Buckets))}
@@ -63,19 +68,19 @@ func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 
 	shadowsFit := true
 	s.claims = s.claims[:0]
+	s.operations++
 	for i := range op.Buckets {
 		b, state := &op.Buckets[i], &result.States[i]
-		s.claims = append(s.claims, judge(s.table.open(b, now), b, state, op.Lease, now))
+		s.claims = append(s.claims, s.judge(b, state, op.Lease, now))
 		result.Admitted = result.Admitted && (state.Fits || !b.Mode.Refuses())
 		shadowsFit = shadowsFit && (state.Fits || b.Mode != store.Shadow)
 	}
 	for i, c := range s.claims {
 		b := &op.Buckets[i]
 		if result.Admitted && b.Cost > 0 && (b.Mode == store.Take || b.Mode == store.Shadow && shadowsFit) {
-			c.entry.meter.add(b, costOf(b), op.Lease, now)
+			c.entry.meter.add(b, b.Amount(), op.Lease, now)
 		}
 		if c.demand > 0 {
-			c.entry.claimed = 0
 			describe(c.entry.meter, b, &result.States[i], c.demand, now)
 		}
 	}
@@ -87,8 +92,11 @@ func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 }
 
 // judge sets state.Fits. A bucket whose charge does not hang on the verdict is finished here, and has no demand.
-func judge(e *entry, b *store.Bucket, state *store.State, lease store.Lease, now int64) claim {
-	cost := costOf(b)
+func (s *Store) judge(b *store.Bucket, state *store.State, lease store.Lease, now int64) claim {
+	e, cost := s.table.open(b, now), b.Amount()
+	if e.claimedBy != s.operations {
+		e.claimed, e.claimedBy = 0, s.operations
+	}
 	state.Fits = true
 	switch b.Mode {
 	case store.Take, store.Shadow, store.Peek:
@@ -103,6 +111,8 @@ func judge(e *entry, b *store.Bucket, state *store.State, lease store.Lease, now
 		state.Fits = e.meter.used() <= b.Capacity()
 	case store.Refund:
 		e.meter.refund(cost, lease)
+		// A bucket that this has emptied starts afresh.
+		e.meter.advance(b, now)
 	case store.Clear:
 		e.meter = newMeter(b.Rule.Algorithm)
 		e.meter.advance(b, now)
@@ -116,21 +126,16 @@ func describe(m meter, b *store.Bucket, state *store.State, demand, now int64) {
 		return time.Duration(min(instant-now, store.MaxWindow.Microseconds())) * time.Microsecond
 	}
 	state.Used = m.used()
-	if state.Used > 0 || followsCalendar(b.Rule.Algorithm) {
+	if state.Used > 0 || b.Rule.Algorithm.FollowsCalendar() {
 		state.Reset = until(m.returnOf(b, 1))
 	}
+	// A refund later in the operation may have made room for a cost that did not fit in its turn.
+	excess := state.Used + demand - b.Capacity()
 	switch {
-	case state.Fits:
+	case state.Fits, excess <= 0:
 	case demand > b.Capacity():
 		state.Wait = store.Never
 	default:
-		state.Wait = until(m.returnOf(b, state.Used+demand-b.Capacity()))
+		state.Wait = until(m.returnOf(b, excess))
 	}
-}
-
-func costOf(b *store.Bucket) int64 {
-	if b.Rule.Algorithm == store.InFlight {
-		return min(b.Cost, 1)
-	}
-	return b.Cost
 }

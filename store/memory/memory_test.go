@@ -14,6 +14,12 @@ func TestSuite(t *testing.T) {
 	storetest.Run(t, func(_ *testing.T, clock func() time.Time) store.Store { return New(Options{Clock: clock}) }, storetest.Options{})
 }
 
+func TestBatches(t *testing.T) {
+	storetest.RunBatches(t, func(_ *testing.T, clock func() time.Time) storetest.Batcher {
+		return storetest.OneAtATime(New(Options{Clock: clock}))
+	}, storetest.BatchOptions{})
+}
+
 func heap() int {
 	var stats runtime.MemStats
 	runtime.GC()

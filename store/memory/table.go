@@ -16,14 +16,12 @@ const (
 	evictionSample = 8
 )
 
-// key is a hash under seeds of this process, so an entry's size does not follow what a caller sent.
-type key [2]uint64
-
 type entry struct {
-	key   key
+	id    store.ID
 	meter meter
-	// claimed is the cost that the operation in progress may yet charge.
-	claimed int64
+	// claimed is the cost that the operation with the number claimedBy may yet charge.
+	claimed   int64
+	claimedBy uint64
 	// position is the index in table.list, or unlisted.
 	position int
 	bytes    int
@@ -37,7 +35,7 @@ const unlisted = -1
 // table holds the entries, and keeps their size within a bound.
 type table struct {
 	seeds    [2]maphash.Seed
-	entries  map[key]*entry
+	entries  map[store.ID]*entry
 	list     []*entry
 	sweep    int
 	bytes    int
@@ -47,23 +45,31 @@ type table struct {
 func newTable(maxBytes int) table {
 	return table{
 		seeds:    [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		entries:  map[key]*entry{},
+		entries:  map[store.ID]*entry{},
 		maxBytes: maxBytes,
 	}
 }
 
-// open finds or makes the bucket's entry, and brings it up to now.
-func (t *table) open(b *store.Bucket, now int64) *entry {
+// identify hashes under seeds of this process, so an entry's size does not follow what a caller sent.
+func (t *table) identify(b *store.Bucket) store.ID {
+	if b.ID != (store.ID{}) {
+		return b.ID
+	}
 	identity := struct {
 		name, shape, owner string
 		algorithm          store.Algorithm
 		window             time.Duration
 	}{b.Rule.Name, b.Rule.Shape, b.Owner, b.Rule.Algorithm, b.Rule.IdentityWindow()}
-	k := key{maphash.Comparable(t.seeds[0], identity), maphash.Comparable(t.seeds[1], identity)}
-	e := t.entries[k]
+	return store.ID{maphash.Comparable(t.seeds[0], identity), maphash.Comparable(t.seeds[1], identity)}
+}
+
+// open finds or makes the bucket's entry, and brings it up to now.
+func (t *table) open(b *store.Bucket, now int64) *entry {
+	id := t.identify(b)
+	e := t.entries[id]
 	if e == nil {
-		e = &entry{key: k, meter: newMeter(b.Rule.Algorithm), position: unlisted}
-		t.entries[k] = e
+		e = &entry{id: id, meter: newMeter(b.Rule.Algorithm), position: unlisted}
+		t.entries[id] = e
 	}
 	e.meter.advance(b, now)
 	return e
@@ -88,7 +94,7 @@ func (t *table) close(e *entry, b *store.Bucket) {
 }
 
 func (t *table) remove(e *entry) {
-	delete(t.entries, e.key)
+	delete(t.entries, e.id)
 	if e.position == unlisted {
 		return
 	}

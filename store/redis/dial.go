@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"os"
+	"syscall"
 	"time"
 )
 
@@ -15,18 +15,22 @@ type dialer struct {
 	tlsConfig func() (*tls.Config, error)
 	// serverName is the host of the URL.
 	serverName string
-	// timeout is for one round trip.
-	timeout time.Duration
 }
 
+// dial reports a failure through the connection's first use. After some failed dials go-redis tries only once a second,
+// and a server that is back would go unused for that long.
 func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	raw, err := new(net.Dialer).DialContext(ctx, network, address)
+	conn, err := d.connect(ctx, network, address)
 	if err != nil {
-		return nil, err
+		return failedConn{err}, nil //nolint:nilerr // The connection holds the error.
 	}
-	conn := &patientConn{TCPConn: raw.(*net.TCPConn)}
-	if d.tlsConfig == nil {
-		return conn, nil
+	return conn, nil
+}
+
+func (d dialer) connect(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil || d.tlsConfig == nil {
+		return conn, err
 	}
 	config, err := d.tlsConfig()
 	if err != nil {
@@ -37,38 +41,31 @@ func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, er
 	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil {
 		config.ServerName = host
 	}
-	const handshakeSteps = 3
-	ctx, cancel := context.WithTimeout(ctx, handshakeSteps*d.timeout)
-	defer cancel()
 	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
-	return secure, nil
+	return secureConn{secure, conn.(syscall.Conn)}, nil
 }
 
-// patientConn looks once more when a deadline passes. A process that was starved or throttled sees its
-// deadlines pass before it sees the reply that came in time, and overload must not look like an outage.
-type patientConn struct {
-	*net.TCPConn
+// secureConn shows go-redis the socket, so that it notices before a call that the server has closed the connection.
+type secureConn struct {
+	net.Conn
+	socket syscall.Conn
 }
 
-const lastLook = 2 * time.Millisecond
+func (c secureConn) SyscallConn() (syscall.RawConn, error) { return c.socket.SyscallConn() }
 
-func (c *patientConn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
-		return c.TCPConn.Read(p)
-	}
-	return n, err
-}
+// failedConn is a connection that could not be opened.
+type failedConn struct{ err error }
 
-func (c *patientConn) Write(p []byte) (int, error) {
-	n, err := c.TCPConn.Write(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) && c.SetWriteDeadline(time.Now().Add(lastLook)) == nil {
-		rest, err := c.TCPConn.Write(p[n:])
-		return n + rest, err
-	}
-	return n, err
-}
+func (c failedConn) Read([]byte) (int, error)              { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error)             { return 0, c.err }
+func (c failedConn) SyscallConn() (syscall.RawConn, error) { return nil, c.err }
+func (failedConn) Close() error                            { return nil }
+func (failedConn) LocalAddr() net.Addr                     { return &net.TCPAddr{} }
+func (failedConn) RemoteAddr() net.Addr                    { return &net.TCPAddr{} }
+func (failedConn) SetDeadline(time.Time) error             { return nil }
+func (failedConn) SetReadDeadline(time.Time) error         { return nil }
+func (failedConn) SetWriteDeadline(time.Time) error        { return nil }

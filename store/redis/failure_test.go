@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,26 +20,6 @@ import (
 	"envoy-rls/store/remote"
 	"envoy-rls/store/storetest"
 )
-
-type monitor struct {
-	health atomic.Pointer[string]
-}
-
-func (m *monitor) RoundTrip(int, time.Duration, error) {}
-
-func (m *monitor) Health(err error) { m.health.Store(new(fmt.Sprint(err))) }
-
-const healthy = "<nil>"
-
-func (m *monitor) await(t *testing.T, want string) {
-	t.Helper()
-	testbed.Eventually(t, 20*time.Second, func() error {
-		if got := m.health.Load(); got == nil || !strings.Contains(*got, want) {
-			return fmt.Errorf("the store's health is not %q", want)
-		}
-		return nil
-	})
-}
 
 func bucketOf(limit int64) store.Bucket {
 	return store.Bucket{Rule: storetest.NewRule(store.Sliding, time.Hour), Limit: limit, Cost: 1}
@@ -139,22 +120,9 @@ func TestAUserWithOnlyTheDocumentedCommandsAndNoTime(t *testing.T) {
 func TestAUserWithoutScriptsIsToldWhatIsMissing(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
 	server.Do(t, "ACL SETUSER rls on >pw ~* +@all -eval -evalsha")
-	var m monitor
+	var m testbed.Monitor
 	open(t, redis.Options{URL: "redis://rls:pw@" + server.Address, Options: remote.Options{Monitor: &m}})
-	m.await(t, "needs EVALSHA")
-}
-
-func TestASlowServerOpensTheBreaker(t *testing.T) {
-	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
-	proxy.DelayReplies(200 * time.Millisecond)
-	s := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 25 * time.Millisecond})
-	for call := 1; call <= 5; call++ { // The prober's failures count too.
-		_, err := charge(t, s, bucketOf(1))
-		down, ok := errors.AsType[*store.UnavailableError](err)
-		if !ok || !strings.Contains(err.Error(), "timeout") || call >= 3 && down.RetryAfter == 0 {
-			t.Fatalf("call %d: %#v", call, err)
-		}
-	}
+	m.AwaitFault(t, "needs EVALSHA")
 }
 
 func TestALostReplyIsNotChargedAgain(t *testing.T) {
@@ -189,10 +157,13 @@ func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartCluster(t, true)
 	s := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster, Timeout: time.Second})
+	// Another replica spends the buckets, so that this one has no refusals to remember.
+	other := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster})
+	storetest.Decide(t, s, store.Bucket{Rule: bucketOf(1).Rule, Mode: store.Peek})
 	buckets := make([]store.Bucket, 90)
 	for i := range buckets {
 		buckets[i] = bucketOf(1)
-		storetest.Decide(t, s, buckets[i])
+		storetest.Decide(t, other, buckets[i])
 	}
 	lost := nodes[0].Do(t, "DBSIZE")
 	nodes[3].AwaitReply(t, "DBSIZE", lost)
@@ -217,57 +188,20 @@ func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 	}
 }
 
-func TestAShardThatCannotDecide(t *testing.T) {
-	t.Parallel()
-	nodes := testbed.StartCluster(t, false)
-	s := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster})
-	buckets := make([]store.Bucket, 60)
-	for i := range buckets {
-		buckets[i] = bucketOf(9)
-	}
-	usedElsewhere := func() (used int64) {
-		for _, bucket := range buckets {
-			bucket.Mode = store.Peek
-			if result, err := charge(t, s, bucket); err == nil {
-				used = max(used, result.States[0].Used)
-			}
-		}
-		return used
-	}
-
-	slot, source, target := "511", nodes[0].Do(t, "CLUSTER MYID"), nodes[1].Do(t, "CLUSTER MYID")
-	nodes[1].Do(t, "CLUSTER SETSLOT "+slot+" IMPORTING "+source)
-	nodes[0].Do(t, "CLUSTER SETSLOT "+slot+" MIGRATING "+target)
-	var moving error
-	for i := 0; moving == nil && i < 1000; i++ {
-		_, moving = charge(t, s, bucketOf(1))
-	}
-	testbed.Equal(t, "while a slot moves", moving, store.ErrOverloaded)
-
-	nodes[0].Do(t, "CLUSTER SETSLOT "+slot+" STABLE")
-	nodes[0].Do(t, "ACL SETUSER default -eval -evalsha")
-	for want, passes := range []bool{false, true} {
-		_, err := s.Decide(t.Context(), store.Op{Buckets: buckets, PassesInOutage: passes})
-		if used := usedElsewhere(); err == nil || used != int64(want) {
-			t.Errorf("if the request passes (%t), the other shards keep %d: %v", passes, used, err)
-		}
-	}
-}
-
 func TestRefusalsDoNotMakeAFullServerLookHealthy(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
-	var m monitor
+	var m testbed.Monitor
 	s, spent := open(t, redis.Options{URL: server.URL(), Options: remote.Options{Monitor: &m}}), bucketOf(1)
 	storetest.Decide(t, s, spent)
-	m.await(t, healthy)
+	m.AwaitWell(t)
 	server.Do(t, "CONFIG SET maxmemory 1")
 	for range 50 {
 		_, _ = charge(t, s, bucketOf(1))
 		_, _ = charge(t, s, spent)
-		testbed.Contains(t, *m.health.Load(), "OOM")
+		testbed.Contains(t, fmt.Sprint(m.Fault()), "OOM")
 	}
 	server.Do(t, "CONFIG SET maxmemory 0")
-	m.await(t, healthy)
+	m.AwaitWell(t)
 }
 
 func TestTheSentinelsPasswordCanRotate(t *testing.T) {
@@ -290,46 +224,63 @@ func TestTheSentinelsPasswordCanRotate(t *testing.T) {
 func TestHealthFollowsRealCommands(t *testing.T) {
 	t.Parallel()
 	address := testbed.FreeAddress(t)
-	var m monitor
+	var m testbed.Monitor
 	open(t, redis.Options{URL: "redis://" + testbed.StartProxy(t, address).Address, Options: remote.Options{Monitor: &m}})
-	down := func() error {
-		if got := m.health.Load(); got == nil || *got == healthy {
-			return errors.New("the store is not reported down")
-		}
-		return nil
-	}
-	testbed.Eventually(t, 20*time.Second, down)
+	m.AwaitFault(t, "")
 	server := testbed.StartRedis(t, testbed.RedisOptions{Address: address})
-	m.await(t, healthy)
+	m.AwaitWell(t)
 	server.Stop()
-	testbed.Eventually(t, 20*time.Second, down)
+	m.AwaitFault(t, "")
 }
 
-func TestWaitingTooLongIsOverloadAndNotFailure(t *testing.T) {
+func TestAnIdleTLSConnectionThatTheServerClosesCostsNoCall(t *testing.T) {
 	t.Parallel()
-	proxy := testbed.StartProxy(t, testbed.StartRedis(t, testbed.RedisOptions{}).Address)
-	s, bucket := open(t, redis.Options{URL: "redis://" + proxy.Address, Timeout: 20 * time.Second}), bucketOf(100)
-	storetest.Decide(t, s, bucket)
-	proxy.DelayReplies(800 * time.Millisecond)
-	var passes, overloads atomic.Int64
-	var calls sync.WaitGroup
-	for range 4000 {
-		calls.Go(func() {
-			result, err := charge(t, s, bucket)
-			switch {
-			case errors.Is(err, store.ErrOverloaded):
-				overloads.Add(1)
-			case err != nil:
-				t.Error(err)
-			case result.Admitted:
-				passes.Add(1)
-			}
-		})
+	address := testbed.FreeAddress(t)
+	cert, key := testbed.WriteCertificate(t, t.TempDir())
+	server := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{
+		"tls-port " + process.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-auth-clients no",
+	}})
+	s, bucket := open(t, redis.Options{URL: "rediss://" + address, TLS: tlsfiles.Files{CA: cert}.Client}), bucketOf(10)
+	for want := range int64(5) {
+		testbed.Equal(t, "used", storetest.Decide(t, s, bucket).States[0].Used, want+1)
+		server.Do(t, "CLIENT KILL TYPE normal")
 	}
-	if calls.Wait(); overloads.Load() == 0 || passes.Load() != 99 {
-		t.Errorf("%d were given up on and %d passed; want some and 99", overloads.Load(), passes.Load())
+}
+
+// go-redis slows its dialling once a pool's worth of dials has failed.
+func TestAServerThatWasGoneForLongIsUsedAtOnce(t *testing.T) {
+	t.Parallel()
+	address := testbed.FreeAddress(t)
+	transport := redis.OpenTransport(t, "redis://"+address)
+	call := remote.Call{Command: "EVAL", Script: "return {1}", Keys: []string{"key"}}
+	for range 1000 {
+		if _, err := transport.Run(t.Context(), call); !errors.As(err, new(remote.RejectedError)) {
+			t.Fatalf("a call that was never sent gives %#v", err)
+		}
 	}
-	storetest.Decide(t, s, bucket)
+	testbed.StartRedis(t, testbed.RedisOptions{Address: address})
+	if _, err := transport.Run(t.Context(), call); err != nil {
+		t.Errorf("the first call afterwards: %v", err)
+	}
+}
+
+func TestAFrozenPrimaryIsReplaced(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartCluster(t, true)
+	s := open(t, redis.Options{URL: nodes[0].URL(), Mode: redis.Cluster, Timeout: redis.DefaultTimeout})
+	buckets := make([]store.Bucket, 40)
+	for i := range buckets {
+		buckets[i] = bucketOf(10)
+		awaitCharge(t, s, buckets[i])
+	}
+	if err := nodes[0].Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	// This is well below the wait for a late reply, which must not hold up the search for the new primary.
+	testbed.Eventually(t, remote.LateReplyWait*2/3, func() error {
+		_, err := s.Decide(t.Context(), store.Op{Buckets: buckets})
+		return err
+	})
 }
 
 func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {

@@ -26,11 +26,16 @@ const (
 	Cluster  Mode = "cluster"
 )
 
-// DefaultTimeout is how long the server has to answer.
-const DefaultTimeout = 100 * time.Millisecond
+// DefaultTimeout outlasts the pauses of a server that is well, as when it forks for a snapshot.
+const DefaultTimeout = 500 * time.Millisecond
 
-// A new connection takes several round trips, so opening one gets this many timeouts.
-const stepsToConnect = 8
+const (
+	// leastStepWait is for a step that no request waits for, such as opening a connection or asking a sentinel.
+	leastStepWait = time.Second
+	// poolSize leaves room for the probes and the late replies that are out beside each lane's call.
+	poolSize  = 256
+	idleConns = 32
+)
 
 // Options needs only a URL.
 type Options struct {
@@ -62,32 +67,32 @@ func Open(options Options) (*remote.Store, error) {
 	if options.TLS != nil && !target.tls {
 		return nil, errors.New("TLS files are set for Redis, so its URL must start with rediss://")
 	}
-	server := remote.Server{Sharded: options.Mode == Cluster, IdleProbe: time.Second}
+	server := remote.Server{Sharded: options.Mode == Cluster, Timeout: options.Timeout, ProbeEvery: time.Second}
 	connect := func(sentinelPassword string) goredis.UniversalClient {
 		return newClient(target, options, sentinelPassword)
 	}
-	var patience time.Duration
-	if options.Mode != Single {
-		patience = stepsToConnect * options.Timeout
-	}
 	if options.SentinelPassword == nil {
-		server.Transport = transport{connect(""), patience}
+		server.Transport = transport{connect("")}
 	} else {
 		password, err := options.SentinelPassword()
 		if err != nil {
 			return nil, err
 		}
-		server.Transport = &sentinelTransport{transport{connect(password), patience}, password, options.SentinelPassword, connect}
+		server.Transport = &sentinelTransport{
+			readPassword: options.SentinelPassword, newClient: connect,
+			current: transport{connect(password)}, password: password,
+		}
 	}
 	return remote.Open(server, options.Options)
 }
 
 func newClient(target target, options Options, sentinelPassword string) goredis.UniversalClient {
-	d := dialer{tlsConfig: options.TLS, timeout: options.Timeout}
+	d := dialer{tlsConfig: options.TLS}
 	d.serverName, _, _ = net.SplitHostPort(target.addresses[0])
 	if target.tls && d.tlsConfig == nil {
 		d.tlsConfig = func() (*tls.Config, error) { return &tls.Config{MinVersion: tls.VersionTLS12}, nil }
 	}
+	stepWait := max(options.Timeout, leastStepWait)
 	settings := &goredis.UniversalOptions{
 		Addrs:            target.addresses,
 		DB:               target.database,
@@ -104,22 +109,26 @@ func newClient(target target, options Options, sentinelPassword string) goredis.
 		MaxRetries:               -1,
 		DialerRetries:            1,
 		ContextTimeoutEnabled:    true,
-		DialTimeout:              stepsToConnect * options.Timeout,
-		ReadTimeout:              options.Timeout,
-		WriteTimeout:             options.Timeout,
-		PoolSize:                 32,
+		DialTimeout:              2 * stepWait,
+		ReadTimeout:              stepWait,
+		WriteTimeout:             stepWait,
+		PoolSize:                 poolSize,
+		MaxIdleConns:             idleConns,
 		Protocol:                 2,
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	switch options.Mode {
 	case Sentinel:
-		return goredis.NewFailoverClient(settings.Failover())
+		return goredis.NewFailoverClient(settings.Failover()).WithTimeout(remote.LateReplyWait)
 	case Cluster:
 		cluster := settings.Cluster()
 		cluster.DisableRoutingPolicies = true
-		return goredis.NewClusterClient(cluster)
+		cluster.ReadTimeout, cluster.WriteTimeout = remote.LateReplyWait, remote.LateReplyWait
+		client := goredis.NewClusterClient(cluster)
+		client.OnNewNode(func(node *goredis.Client) { node.AddHook(shortWaits{stepWait}) })
+		return client
 	default:
-		return goredis.NewClient(settings.Simple())
+		return goredis.NewClient(settings.Simple()).WithTimeout(remote.LateReplyWait)
 	}
 }

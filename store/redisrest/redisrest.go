@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"envoy-rls/store/remote"
@@ -22,8 +24,8 @@ import (
 // DefaultTimeout allows for a server in another network, and for a TLS handshake.
 const DefaultTimeout = time.Second
 
-// A host bills each command, so a healthy idle server is asked seldom.
-const idleProbe = time.Minute
+// A host bills each command, so a healthy server is probed seldom.
+const probeEvery = time.Minute
 
 // maxReply is far above the reply to the largest batch.
 const maxReply = 1 << 20
@@ -48,10 +50,13 @@ func Open(options Options) (*remote.Store, error) {
 	}
 	client := &http.Client{
 		Transport:     http.DefaultTransport.(*http.Transport).Clone(),
-		Timeout:       cmp.Or(options.Timeout, DefaultTimeout),
+		Timeout:       remote.LateReplyWait,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	server := remote.Server{Transport: transport{client, options.URL, options.Token}, IdleProbe: idleProbe}
+	server := remote.Server{
+		Transport: transport{client, options.URL, options.Token},
+		Timeout:   cmp.Or(options.Timeout, DefaultTimeout), ProbeEvery: probeEvery,
+	}
 	return remote.Open(server, options.Options)
 }
 
@@ -65,10 +70,30 @@ type transport struct {
 func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
 	token, err := t.token()
 	if err != nil {
+		return nil, remote.RejectedError{Cause: err}
+	}
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	response, err := t.post(ctx, call, token)
+	if err != nil && !sent.Load() {
+		return nil, remote.RejectedError{Cause: err}
+	} else if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(slices.Concat(
-		[]string{call.Command, call.Script, strconv.Itoa(len(call.Keys))}, call.Keys, call.Arguments))
+	defer response.Body.Close()
+
+	result, err := readReply(response, token)
+	// After any other failure, such as a proxy's 502, the command may have run.
+	turnedAway := response.StatusCode != http.StatusOK && response.StatusCode < http.StatusInternalServerError
+	if turnedAway {
+		return nil, remote.RejectedError{Cause: err}
+	}
+	return result, err
+}
+
+func (t transport) post(ctx context.Context, call remote.Call, token string) (*http.Response, error) {
+	head := []string{call.Command, call.Script, strconv.Itoa(len(call.Keys))}
+	body, err := json.Marshal(slices.Concat(head, call.Keys, call.Arguments))
 	if err != nil {
 		return nil, err
 	}
@@ -78,12 +103,10 @@ func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
 	request.Header.Set("Content-Type", "application/json")
-	response, err := t.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
+	return t.client.Do(request)
+}
 
+func readReply(response *http.Response, token string) ([]int64, error) {
 	var reply struct {
 		Result []int64 `json:"result"`
 		Error  string  `json:"error"`
@@ -94,7 +117,8 @@ func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
 	}
 	switch {
 	case reply.Error != "":
-		return nil, fmt.Errorf("the REST store answered %d: %.300s", response.StatusCode, strings.ReplaceAll(reply.Error, token, "***"))
+		words := strings.ReplaceAll(reply.Error, token, "***")
+		return nil, fmt.Errorf("the REST store answered %d: %.300s", response.StatusCode, words)
 	case response.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("the REST store answered %d", response.StatusCode)
 	case err != nil:

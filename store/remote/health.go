@@ -1,93 +1,197 @@
 package remote
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"envoy-rls/store"
 )
 
-// health joins the state of each lane into one verdict, and tells the monitor when that changes.
-//
-// Any failure makes a lane unhealthy, and only a probe makes it healthy again. A probe writes, and a refusal
-// does not, so refusals alone would succeed on a server that has become a replica or is out of memory.
-type health struct {
-	monitor store.Monitor
-	// alarms wake each lane's prober.
-	alarms []chan struct{}
+const (
+	// probeEvery is how soon a lane is in use again once its server answers.
+	probeEvery = 150 * time.Millisecond
+	// probeWait allows for a new connection, which takes several round trips.
+	probeWait = 2 * time.Second
+	// mostSlack bounds the time that a slow server gets on top of the timeout.
+	mostSlack = 1500 * time.Millisecond
+)
 
-	mu      sync.Mutex
-	faults  []error
-	known   bool
-	healthy bool
+// condition is what a lane knows of its server. The lane's lock guards it.
+type condition struct {
+	// fault is set by a call that fails, and cleared only by a probe. A probe writes and a refusal does not,
+	// so refusals alone would succeed on a server that has become a replica or is full.
+	fault error
+	// failedOnce tells a lost connection, which costs one call, from a server that is gone.
+	failedOnce    bool
+	answeredAt    time.Time
+	lastRoundTrip time.Duration
 }
 
-func newHealth(monitor store.Monitor, lanes int) *health {
-	h := &health{monitor: monitor, faults: make([]error, lanes)}
-	for range lanes {
-		h.alarms = append(h.alarms, make(chan struct{}, 1))
+// isShut reports whether jobs are turned away. A server that is full can still refuse and refund.
+func (c *condition) isShut() bool { return c.fault != nil && !errors.Is(c.fault, errFull) }
+
+// allowance grows with the last round trip, since a server that is busy or far away is not down.
+func (l *lane) allowance() time.Duration {
+	return l.store.server.Timeout + min(2*l.lastRoundTrip, mostSlack)
+}
+
+func (l *lane) answered(took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failedOnce, l.answeredAt, l.lastRoundTrip = false, time.Now(), took
+}
+
+func (l *lane) failed(err error, sentAt time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case errors.Is(err, store.ErrOverloaded):
+		l.setFault(err)
+	case l.answeredAt.After(sentAt):
+		// A later call has shown that the server is there.
+	case l.failedOnce:
+		l.setFault(err)
+	default:
+		l.failedOnce = true
+		l.alarm.raise()
 	}
-	return h
 }
 
-func (h *health) report(lane int, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err != nil && h.faults[lane] == nil {
-		// Other lanes may lead to the same server, and should learn of it before their requests do.
-		for _, alarm := range h.alarms {
-			select {
-			case alarm <- struct{}{}:
-			default:
-			}
+func (l *lane) shut(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.setFault(err)
+}
+
+func (l *lane) setFault(err error) {
+	if l.store.closing.Err() != nil {
+		err = errClosed
+	} else {
+		l.store.health.report(l.tag, err)
+	}
+	l.fault = err
+	if err != nil {
+		l.alarm.raise()
+	}
+	if l.isShut() {
+		for _, j := range l.queue {
+			turnAway(j, outcome{err: err})
 		}
-	}
-	h.faults[lane] = err
-	fault := cmp.Or(h.faults...)
-	if healthy := fault == nil; h.monitor != nil && (!h.known || healthy != h.healthy) {
-		h.known, h.healthy = true, healthy
-		h.monitor.Health(fault)
+		l.queue = nil
 	}
 }
 
-const retryEvery = 250 * time.Millisecond
+// watch probes while anything is wrong, and otherwise now and then for the monitor.
+// It does not wait for one probe before the next, since a call into a broken network may hang for long.
+func (l *lane) watch() {
+	closing := l.store.closing.Done()
+	if l.store.options.Monitor != nil {
+		l.alarm.raise()
+	}
+	for {
+		var routine <-chan time.Time
+		if l.store.options.Monitor != nil {
+			routine = time.After(l.store.server.ProbeEvery)
+		}
+		select {
+		case <-closing:
+			return
+		case <-routine:
+		case <-l.alarm:
+		}
+		l.store.background.Go(l.probe)
+		select {
+		case <-closing:
+			return
+		case <-time.After(probeEvery):
+		}
+		l.keepAlarmWhileFaulty()
+	}
+}
+
+func (l *lane) keepAlarmWhileFaulty() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.fault != nil {
+		l.alarm.raise()
+	}
+}
 
 var probeRule = store.Rule{Name: "probe", Algorithm: store.Fixed, Window: time.Second}
 
-// watch probes after a failure until the server answers. For a monitor, it also probes at the start and when idle.
-func (l *lane) watch(ctx context.Context, idle time.Duration) {
-	monitored := l.store.options.Monitor != nil
-	for due := monitored; ; {
-		if due && !l.probeUntilAnswered(ctx) {
-			return
-		}
-		rounds := l.rounds.Load()
-		select {
-		case <-ctx.Done():
-			return
-		case <-l.store.health.alarms[l.tag]:
-			due = true
-		case <-time.After(idle):
-			due = monitored && l.rounds.Load() == rounds
-		}
+func (l *lane) probe() {
+	l.mu.Lock()
+	wait := max(probeWait, l.allowance())
+	l.mu.Unlock()
+	ctx, cancel := context.WithTimeout(l.store.closing, wait)
+	defer cancel()
+
+	id := store.ID{uint64(l.tag), 0}
+	write := &job{Op: store.Op{Buckets: []store.Bucket{{Rule: &probeRule, ID: id, Cost: 1, Mode: store.Record}}}}
+	sentAt := time.Now()
+	a, err := l.exchange(ctx, &batch{jobs: []*job{write}}, newEncoder(&l.store.keys, l.tag))
+	took := time.Since(sentAt)
+	l.store.monitor.RoundTrip(1, took, err)
+	if err != nil {
+		l.failed(err, sentAt)
+		return
+	}
+	l.store.learnTime(a.now)
+	l.answered(took)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.setFault(nil)
+	l.payNow()
+}
+
+// health joins the faults of all lanes into one verdict, and tells the monitor when that changes.
+type health struct {
+	monitor store.Monitor
+
+	mu     sync.Mutex
+	faults []error
+	told   severity
+}
+
+type severity uint8
+
+const (
+	notYetKnown severity = iota
+	well
+	overloaded
+	down
+)
+
+func severityOf(fault error) severity {
+	switch {
+	case fault == nil:
+		return well
+	case errors.Is(fault, store.ErrOverloaded):
+		return overloaded
+	default:
+		return down
 	}
 }
 
-func (l *lane) probeUntilAnswered(ctx context.Context) bool {
-	op := store.Op{Buckets: []store.Bucket{{Rule: &probeRule, Cost: 1, Mode: store.Record}}}
-	for {
-		pause := time.After(retryEvery)
-		_, err := l.send(&job{op: op, digests: []digest{{uint64(l.tag)}}, done: make(chan struct{}, 1)})
-		if err == nil {
-			l.store.health.report(l.tag, nil)
-			return true
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-pause:
-		}
+// worse prefers an outage to overload, and either to nothing.
+func worse(first, second error) error {
+	if severityOf(second) > severityOf(first) {
+		return second
+	}
+	return first
+}
+
+func (h *health) report(tag int, fault error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.faults[tag] = fault
+	for _, other := range h.faults {
+		fault = worse(fault, other)
+	}
+	if severityOf(fault) != h.told {
+		h.told = severityOf(fault)
+		h.monitor.Health(fault)
 	}
 }

@@ -16,10 +16,7 @@ const layoutVersion = "v1"
 // tags are the hash tags of all keys. Their cluster slots lie evenly apart, one in each sixteenth of the range.
 var tags = [16]string{"u0", "qp", "dj", "wz", "d2", "pv", "uh", "iy", "ly", "h9", "uv", "q6", "rz", "qn", "dt", "ha"}
 
-// digest is the keyed hash that stands for a bucket's identity.
-type digest [2]uint64
-
-func (d digest) tag() int { return int(d[0] % uint64(len(tags))) }
+func tagOf(id store.ID) int { return int(id[0] % uint64(len(tags))) }
 
 type keyMaker struct {
 	prefix string
@@ -34,7 +31,10 @@ func newKeyMaker(prefix, secret string) keyMaker {
 	}
 }
 
-func (k *keyMaker) digest(b *store.Bucket) digest {
+func (k *keyMaker) identify(b *store.Bucket) store.ID {
+	if b.ID != (store.ID{}) {
+		return b.ID
+	}
 	text := make([]byte, 0, 256)
 	text = append(text, byte(b.Rule.Algorithm))
 	text = binary.AppendVarint(text, b.Rule.IdentityWindow().Milliseconds())
@@ -42,17 +42,18 @@ func (k *keyMaker) digest(b *store.Bucket) digest {
 		text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
 	}
 	first, second := siphash.Hash128(k.secret[0], k.secret[1], text)
-	return digest{first, second}
+	return store.ID{first, second}
 }
 
 // appendKey writes "prefix:v1:{tag}:domain:class:limit:hash".
-func (k *keyMaker) appendKey(key []byte, rule *store.Rule, d digest) []byte {
-	key = append(append(append(key, k.prefix...), tags[d.tag()]...), "}:"...)
-	key = append(append(key, rule.Name...), ':')
+func (k *keyMaker) appendKey(key []byte, b *store.Bucket) []byte {
+	key = append(append(append(key, k.prefix...), tags[tagOf(b.ID)]...), "}:"...)
+	key = append(append(key, b.Rule.Name...), ':')
 	var hash [16]byte
-	binary.BigEndian.PutUint64(hash[:], d[0])
-	binary.BigEndian.PutUint64(hash[8:], d[1])
+	binary.BigEndian.PutUint64(hash[:], b.ID[0])
+	binary.BigEndian.PutUint64(hash[8:], b.ID[1])
 	return base64.RawURLEncoding.AppendEncode(key, hash[:])
 }
 
-func (k *keyMaker) clockKey(tag int) string { return k.prefix + tags[tag] + "}:clock" }
+// scratchKey is where the script may write what is no bucket.
+func (k *keyMaker) scratchKey(tag int) string { return k.prefix + tags[tag] + "}:clock" }

@@ -1,12 +1,10 @@
 package remote
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"envoy-rls/store"
@@ -15,134 +13,156 @@ import (
 const (
 	// batchBuckets keeps one call, during which the server does nothing else, to a few milliseconds.
 	batchBuckets = 512
-	// A lane turns operations away once it has this many, and gives up on those that have waited this long.
-	// That is well before Envoy would give up on the call and let the request through.
-	maxQueued    = 16384
-	maxQueueWait = 2 * time.Second
+	// maxQueued is the most jobs that wait in one lane.
+	maxQueued = 16384
+)
+
+var (
+	errQueueFull = fmt.Errorf("%w: %d decisions wait for it", store.ErrOverloaded, maxQueued)
+	errDeadline  = fmt.Errorf("%w: it could not decide in time", store.ErrOverloaded)
 )
 
 // lane has one call to the server out at a time. Whatever queues meanwhile goes in the next, with no timer.
-// The timeout and the breaker see only round trips, never time in the queue.
 type lane struct {
-	store    *Store
-	tag      int
-	clockKey string
-	breaker  *breaker
-	encoder  *encoder
-	// rounds counts round trips, so that the prober can tell an idle lane.
-	rounds atomic.Int64
+	store *Store
+	tag   int
+	// work wakes the sender, and alarm the prober.
+	work, alarm signal
 
-	mu      sync.Mutex
-	queue   []*job
-	sending bool
+	mu    sync.Mutex
+	queue []*job
+	debts debts
+	// payable means that debts go with the next batch. Until then, only those go that its jobs would meet.
+	payable bool
+	payment *time.Timer
+	condition
 }
 
-func newLane(s *Store, tag int) *lane {
-	return &lane{store: s, tag: tag, clockKey: s.keys.clockKey(tag), breaker: newBreaker(), encoder: newEncoder()}
+// signal wakes one goroutine, and never waits for it.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }
 
-// do fails at once during an outage. Only the prober waits to see whether it is over.
-func (l *lane) do(j *job) (store.Result, error) {
-	if err := l.breaker.tripped(); err != nil {
-		return store.Result{}, err
-	}
-	return l.send(j)
+func newLane(s *Store, tag, maxDebts int) *lane {
+	return &lane{store: s, tag: tag, work: make(signal, 1), alarm: make(signal, 1), debts: debts{most: maxDebts}}
 }
 
-func (l *lane) send(j *job) (store.Result, error) {
-	l.mu.Lock()
-	if !l.sending {
-		l.sending = true
-		l.mu.Unlock()
-		return l.sendAlone(j)
+// ask returns by the job's deadline, and at once while the lane is shut.
+func (l *lane) ask(j *job) outcome {
+	now := time.Now()
+	left := j.Deadline.Sub(now)
+	if left <= 0 {
+		return outcome{err: errDeadline}
 	}
-	if j.began.IsZero() {
-		j.began = time.Now()
+	// A job that is sent at the last moment would be answered too late, and take the place of one that would not.
+	j.sendBy = j.Deadline.Add(-left / 4)
+	if err := l.enqueue(j); err != nil {
+		return outcome{err: err}
 	}
-	if len(l.queue) >= maxQueued {
-		l.mu.Unlock()
-		return store.Result{}, store.ErrOverloaded
+	j.timer.Reset(left)
+	defer j.timer.Stop()
+	select {
+	case o := <-j.outcomes:
+		return o
+	case <-j.timer.C:
 	}
-	l.queue = append(l.queue, j)
-	l.mu.Unlock()
-	<-j.done
-	return j.result, j.err
+	if j.taken.CompareAndSwap(false, true) {
+		return outcome{err: errDeadline}
+	}
+	return outcome{err: errDeadline, effect: pending}
 }
 
-// sendAlone uses the caller's own goroutine, which spares a lone operation two handovers.
-func (l *lane) sendAlone(j *job) (store.Result, error) {
-	err := l.roundTrip([]*job{j})
+func (l *lane) enqueue(j *job) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if batch := l.next(nil); len(batch) > 0 {
-		go l.drain(batch)
+	switch {
+	case l.isShut():
+		return l.fault
+	case len(l.queue) >= maxQueued:
+		return errQueueFull
 	}
-	return j.result, err
+	l.queue = append(l.queue, j)
+	l.work.raise()
+	return nil
 }
 
-func (l *lane) drain(batch []*job) {
-	for len(batch) > 0 {
-		err := l.roundTrip(batch)
-		for _, j := range batch {
-			j.err = err
-			j.done <- struct{}{}
+// turnAway answers a job that is still in the queue, unless its caller has withdrawn it.
+func turnAway(j *job, o outcome) {
+	if j.taken.CompareAndSwap(false, true) {
+		j.outcomes <- o
+	}
+}
+
+// send makes one call after another. When a reply is late, another sender takes over and this one ends with the reply.
+func (l *lane) send() {
+	encoder := newEncoder(&l.store.keys, l.tag)
+	var b batch
+	for {
+		allowance := l.fill(&b)
+		if len(b.jobs) == 0 {
+			select {
+			case <-l.work:
+				continue
+			case <-l.store.closing.Done():
+				return
+			}
 		}
-		l.mu.Lock()
-		batch = l.next(batch[:0])
-		l.mu.Unlock()
-	}
-}
-
-// next moves a batch out of the queue, or retires the sender if there is none. The caller holds the lock.
-func (l *lane) next(batch []*job) []*job {
-	if len(l.queue) > 0 && time.Since(l.queue[0].began) > maxQueueWait/2 {
-		l.queue = slices.DeleteFunc(l.queue, expire)
-	}
-	jobs := 0
-	for buckets := 0; jobs < len(l.queue) && buckets < batchBuckets; jobs++ {
-		buckets += len(l.queue[jobs].op.Buckets)
-	}
-	l.sending = jobs > 0
-	batch = append(batch, l.queue[:jobs]...)
-	l.queue = slices.Delete(l.queue, 0, jobs)
-	return batch
-}
-
-// expire ends a job that a request has waited too long for. One that only charges or gives back may wait on.
-func expire(j *job) bool {
-	if time.Since(j.began) <= maxQueueWait || !slices.ContainsFunc(j.op.Buckets, func(b store.Bucket) bool { return b.Mode != store.Record && b.Mode != store.Refund }) {
-		return false
-	}
-	j.err = store.ErrOverloaded
-	j.done <- struct{}{}
-	return true
-}
-
-func (l *lane) roundTrip(batch []*job) error {
-	return l.breaker.run(func() error {
-		started := time.Now()
-		err := l.call(batch)
-		l.rounds.Add(1)
-		if monitor := l.store.options.Monitor; monitor != nil {
-			monitor.RoundTrip(len(batch), time.Since(started), err)
+		if late := l.roundTrip(&b, encoder, allowance); late {
+			return
 		}
-		if err != nil && !errors.Is(err, store.ErrOverloaded) {
-			l.store.health.report(l.tag, err)
-		}
-		return err
-	})
+	}
 }
 
-func (l *lane) call(batch []*job) error {
-	now := ""
-	if clock := l.store.options.Clock; clock != nil {
-		now = strconv.FormatInt(clock().UnixMicro(), 10)
+// fill moves the next batch out of the queue, and returns the time that the server has for it.
+func (l *lane) fill(b *batch) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(b.jobs)
+	b.jobs, b.serverIsFull = b.jobs[:0], errors.Is(l.fault, errFull)
+	if l.isShut() {
+		return 0
 	}
-	keys, arguments := l.encoder.encode(batch, &l.store.keys, l.clockKey, now)
-	// The call serves many requests, so none of their contexts may end it.
-	reply, err := run(context.Background(), l.store.transport, keys, arguments)
-	if err != nil {
-		return err
+	if l.payable && !b.serverIsFull {
+		b.jobs = l.debts.takeAny(b.jobs, batchBuckets/2)
+		l.payable = l.debts.count > 0
 	}
-	return decode(batch, reply)
+	if len(l.queue) > 0 {
+		l.takeJobs(b)
+	}
+	return l.allowance()
+}
+
+func (l *lane) takeJobs(b *batch) {
+	now := time.Now()
+	buckets, taken := len(b.jobs), 0
+	for ; taken < len(l.queue) && buckets < batchBuckets; taken++ {
+		j := l.queue[taken]
+		if now.After(j.sendBy) {
+			turnAway(j, outcome{err: errDeadline})
+			continue
+		}
+		if result, known := l.store.refusals.sinceItBegan(j); known {
+			turnAway(j, outcome{result: result})
+			continue
+		}
+		if !b.serverIsFull && l.debts.count > 0 {
+			// A caller whom this replica has refused must not pass because the store has yet to hear why.
+			before := len(b.jobs)
+			b.jobs = l.debts.takeOn(j.Buckets, b.jobs, batchBuckets-buckets)
+			buckets += len(b.jobs) - before
+			if buckets >= batchBuckets {
+				break
+			}
+		}
+		if j.taken.CompareAndSwap(false, true) {
+			b.jobs = append(b.jobs, j)
+			buckets += len(j.Buckets)
+		}
+	}
+	l.queue = slices.Delete(l.queue, 0, taken)
 }

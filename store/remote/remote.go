@@ -1,8 +1,12 @@
 // Package remote decides operations with one Lua script, on any server that runs Redis's scripts.
-// It has all that the redis and redisrest stores share: keys, batching, the breaker and health.
+// It has all that the redis and redisrest stores share: keys, batching, and what happens when the server fails.
 //
 // It is exact across replicas, on the server's clock. A sliding bucket takes 13 bytes for each cell of
 // window/1000 that saw a hit, and the other algorithms a few bytes. Every key expires.
+//
+// decide.go has the life of an operation. A remembered refusal may answer it (refusals.go). Otherwise it waits in a
+// lane (lane.go) for a round trip (roundtrip.go). What the server does not decide, this process may (local.go),
+// and it then owes the server the difference (payment.go).
 package remote
 
 import (
@@ -11,6 +15,7 @@ import (
 	"errors"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"envoy-rls/store"
@@ -18,6 +23,11 @@ import (
 
 // DefaultPrefix starts every key unless Options says otherwise.
 const DefaultPrefix = "envoy-rls"
+
+// closeWait is how long Close tries to pay what is owed.
+const closeWait = 2 * time.Second
+
+var errClosed = errors.New("the store is closed")
 
 // Options has a working zero value.
 type Options struct {
@@ -34,21 +44,32 @@ type Server struct {
 	Transport Transport
 	// Sharded means that one call may name only keys of one hash tag.
 	Sharded bool
-	// IdleProbe is how long a healthy server may go unasked.
-	IdleProbe time.Duration
+	// Timeout is how long a server that was quick may stay silent before it counts as down.
+	Timeout time.Duration
+	// ProbeEvery is how often a healthy server is tried with a write, if there is a Monitor.
+	ProbeEvery time.Duration
 }
 
 // Store implements store.Store.
 type Store struct {
-	options   Options
-	transport Transport
-	keys      keyMaker
+	options Options
+	server  Server
+	monitor store.Monitor
+	keys    keyMaker
 	// lanes has one lane for all tags, or on a sharded server one for each.
-	lanes  []*lane
-	health *health
+	lanes    []*lane
+	health   *health
+	refusals *refusals
+	local    *local
 
-	stopProbes context.CancelFunc
-	probes     sync.WaitGroup
+	// serverAhead is the server's clock less this one's, as a time.Duration.
+	serverAhead atomic.Int64
+	// owed counts the debts, and the jobs that may turn out to leave one.
+	owed atomic.Int64
+
+	closing    context.Context
+	close      context.CancelFunc
+	background sync.WaitGroup
 }
 
 var validPrefix = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
@@ -57,54 +78,76 @@ var validPrefix = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
 func Open(server Server, options Options) (*Store, error) {
 	prefix := cmp.Or(options.Prefix, DefaultPrefix)
 	if !validPrefix.MatchString(prefix) {
-		return nil, errors.Join(
-			errors.New("the key prefix must be up to 64 letters, digits and any of _ . : / -"), server.Transport.Close())
+		err := errors.New("the key prefix must be up to 64 letters, digits and any of _ . : / -")
+		return nil, errors.Join(err, server.Transport.Close())
 	}
-	s := &Store{options: options, transport: server.Transport, keys: newKeyMaker(prefix, options.Secret)}
 	lanes := 1
 	if server.Sharded {
 		lanes = len(tags)
 	}
-	s.health = newHealth(options.Monitor, lanes)
-	for tag := range lanes {
-		s.lanes = append(s.lanes, newLane(s, tag))
+	s := &Store{
+		options: options, server: server,
+		monitor: cmp.Or[store.Monitor](options.Monitor, noMonitor{}),
+		keys:    newKeyMaker(prefix, options.Secret), local: newLocal(options.Clock),
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	s.stopProbes = cancel
-	for _, l := range s.lanes {
-		s.probes.Go(func() { l.watch(ctx, server.IdleProbe) })
+	s.health = &health{monitor: s.monitor, faults: make([]error, lanes)}
+	s.refusals = newRefusals(s)
+	s.closing, s.close = context.WithCancel(context.Background())
+	for tag := range lanes {
+		l := newLane(s, tag, maxDebts/lanes)
+		s.lanes = append(s.lanes, l)
+		s.background.Go(l.send)
+		s.background.Go(l.watch)
 	}
 	return s, nil
 }
 
-// Close implements store.Store.
+// Identify implements store.Store.
+func (s *Store) Identify(b *store.Bucket) store.ID { return s.keys.identify(b) }
+
+// Close implements store.Store. It pays what is owed if the server takes it soon, and otherwise reports it as lost.
 func (s *Store) Close() error {
-	s.stopProbes()
-	s.probes.Wait()
-	return s.transport.Close()
+	const pollEvery = 10 * time.Millisecond
+	for giveUp := time.Now().Add(closeWait); s.owed.Load() > 0 && time.Now().Before(giveUp); {
+		time.Sleep(pollEvery)
+	}
+	s.close()
+	for _, l := range s.lanes {
+		l.shut(errClosed)
+	}
+	err := s.server.Transport.Close()
+	s.background.Wait()
+	for _, l := range s.lanes {
+		l.giveUpDebts()
+	}
+	return err
 }
 
-var jobs = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 1)} }}
-
-// Decide implements store.Store.
-func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
-	j := jobs.Get().(*job)
-	defer func() {
-		*j = job{done: j.done, digests: j.digests[:0]}
-		jobs.Put(j)
-	}()
-	j.op = op
-	lane, spread := s.lanes[0], false
-	for i := range op.Buckets {
-		d := s.keys.digest(&op.Buckets[i])
-		j.digests = append(j.digests, d)
-		spread = spread || i > 0 && s.laneOf(d) != lane
-		lane = s.laneOf(d)
+func (s *Store) now() time.Time {
+	if s.options.Clock != nil {
+		return s.options.Clock()
 	}
-	if spread {
-		return s.decideAcrossLanes(op, j.digests)
-	}
-	return lane.do(j)
+	return time.Now()
 }
 
-func (s *Store) laneOf(d digest) *lane { return s.lanes[d.tag()%len(s.lanes)] }
+// learnTime takes the time in a reply that has just come.
+func (s *Store) learnTime(serverTime time.Time) {
+	if s.options.Clock == nil {
+		s.serverAhead.Store(int64(time.Until(serverTime)))
+	}
+}
+
+// serverTime is an estimate, so that what a replica owes is dated by the server's clock and not by its own.
+func (s *Store) serverTime() time.Time { return s.serverTimeAt(s.now()) }
+
+func (s *Store) serverTimeAt(now time.Time) time.Time {
+	return now.Add(time.Duration(s.serverAhead.Load()))
+}
+
+type noMonitor struct{}
+
+func (noMonitor) RoundTrip(int, time.Duration, error) {}
+func (noMonitor) Health(error)                        {}
+func (noMonitor) Owed(int)                            {}
+func (noMonitor) Lost(store.Loss)                     {}
+func (noMonitor) Discarded(string)                    {}

@@ -2,137 +2,113 @@ package remote
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"slices"
-	"time"
 
 	"envoy-rls/store"
 )
 
-// part is the share of an operation that one lane can decide.
-type part struct {
-	lane *lane
-	// positions are the indexes of its buckets in the operation.
-	positions []int
-	// reserved are those that it charged, at reservedAt, before the whole verdict was known.
-	reserved   []int
-	reservedAt time.Time
+func (s *Store) laneOf(b *store.Bucket) *lane { return s.lanes[tagOf(b.ID)%len(s.lanes)] }
+
+// soleLane is nil when the job's buckets lie on several shards.
+func (s *Store) soleLane(j *job) *lane {
+	sole := s.lanes[0]
+	for i := range j.Buckets {
+		lane := s.laneOf(&j.Buckets[i])
+		if i > 0 && lane != sole {
+			return nil
+		}
+		sole = lane
+	}
+	return sole
 }
 
-// spreadOp is an operation whose buckets lie on several shards.
-//
-// It reserves on one shard after another, and gives back if a later one refuses. So it may briefly refuse
-// too much, and never admits too much. The smallest limits go first: a caller who is over their own
-// limit then never holds a reservation in a bucket that others share.
-type spreadOp struct {
-	op      store.Op
-	digests []digest
-	began   time.Time
-	result  store.Result
-	verdict verdict
+// decideAcrossLanes reserves on one shard after another, and gives back if a later one refuses.
+// So it may briefly refuse too much, and never admits too much.
+func (s *Store) decideAcrossLanes(ctx context.Context, j *job) (store.Result, error) {
+	d := newDecision(s, j)
+	for _, p := range s.split(j) {
+		// The shards after a refusal are asked for their waits. Those behind a remembered one were asked just now.
+		needless := d.result.Remembered && !slices.ContainsFunc(p.job.Buckets, changesDespiteRefusal)
+		if needless {
+			continue
+		}
+		p.job.earlier = d.verdict
+		p.outcome = p.lane.ask(p.job)
+		d.add(p)
+	}
+	return d.conclude(ctx)
 }
 
-func (s *Store) decideAcrossLanes(op store.Op, digests []digest) (store.Result, error) {
-	spread := spreadOp{op: op, digests: digests, began: time.Now(), result: store.Result{States: make([]store.State, len(op.Buckets))}}
-	parts := s.split(op, digests)
-	var failure error
-	for _, p := range parts {
-		failure = cmp.Or(spread.reserve(p), failure)
-	}
-	spread.result.Admitted = spread.verdict != refused
-	if failure != nil && (!op.PassesInOutage || errors.Is(failure, store.ErrOverloaded)) {
-		spread.verdict = refused
-	}
-	for _, p := range parts {
-		spread.giveBack(p)
-	}
-	// A refusal by the shards that answered stands, whatever the others would have said.
-	if failure != nil && spread.result.Admitted {
-		return store.Result{}, failure
-	}
-	return spread.result, nil
-}
+func changesDespiteRefusal(b store.Bucket) bool { return refused.changes(&b) || b.Mode == store.Clear }
 
-func (s *Store) split(op store.Op, digests []digest) []*part {
+// split returns the parts in the order of reservation: a caller's own buckets before those that others share, and
+// then the smallest limit first. So a caller who is over their own limit never holds room that others need.
+func (s *Store) split(j *job) []*part {
 	var parts []*part
-	for i, d := range digests {
-		lane := s.laneOf(d)
+	for position, b := range j.Buckets {
+		lane := s.laneOf(&b)
 		at := slices.IndexFunc(parts, func(p *part) bool { return p.lane == lane })
 		if at < 0 {
-			at, parts = len(parts), append(parts, &part{lane: lane})
+			at = len(parts)
+			parts = append(parts, &part{lane: lane, job: newJob(j.Op, j.began)})
 		}
-		parts[at].positions = append(parts[at].positions, i)
+		p := parts[at]
+		p.positions = append(p.positions, position)
+		p.job.Buckets = append(p.job.Buckets, b)
 	}
-	smallest := func(p *part) int64 {
-		least := store.MaxAmount
-		for _, i := range p.positions {
-			least = min(least, op.Buckets[i].Capacity())
-		}
-		return least
-	}
-	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(smallest(a), smallest(b)) })
+	slices.SortStableFunc(parts, func(a, b *part) int {
+		return cmp.Or(cmp.Compare(a.widestScope(), b.widestScope()), cmp.Compare(a.leastCapacity(), b.leastCapacity()))
+	})
 	return parts
 }
 
-// charges reports whether the verdict so far lets a Take or Shadow bucket be charged.
-func (o *spreadOp) charges(mode store.Mode) bool {
-	return mode == store.Take && o.verdict != refused || mode == store.Shadow && o.verdict == allFit
+func (p *part) widestScope() (widest store.Scope) {
+	for i := range p.job.Buckets {
+		widest = max(widest, p.job.Buckets[i].Scope)
+	}
+	return widest
 }
 
-func (o *spreadOp) reserve(p *part) error {
-	result, err := p.lane.do(o.jobFor(p.positions))
-	if err != nil {
-		for _, i := range p.positions {
-			o.result.States[i].Fits = true
-		}
-		return err
+func (p *part) leastCapacity() int64 {
+	least := store.MaxAmount
+	for i := range p.job.Buckets {
+		least = min(least, p.job.Buckets[i].Capacity())
 	}
-	o.result.Now, p.reservedAt = result.Now, result.Now
-	if !result.Admitted {
-		o.verdict = refused
-	}
-	for n, i := range p.positions {
-		o.result.States[i] = result.States[n]
-		if !result.States[n].Fits && o.op.Buckets[i].Mode == store.Shadow {
-			o.verdict = max(o.verdict, shadowsRefused)
-		}
-	}
-	for _, i := range p.positions {
-		if b := &o.op.Buckets[i]; b.Cost > 0 && o.charges(b.Mode) {
-			p.reserved = append(p.reserved, i)
-		}
-	}
-	return nil
+	return least
 }
 
-func (o *spreadOp) giveBack(p *part) {
-	undone := slices.DeleteFunc(p.reserved, func(i int) bool { return o.charges(o.op.Buckets[i].Mode) })
-	if len(undone) == 0 {
+// giveBack undoes the part's reservations that are not wanted, as of the instant when it made them.
+func (d *decision) giveBack(p *part, wanted []bool) {
+	var refund *job
+	var positions []int
+	for i, reserved := range p.outcome.changed(p.job) {
+		if !reserved || wanted[i] {
+			continue
+		}
+		if refund == nil {
+			refund = newJob(p.job.Op, d.job.began)
+			refund.due = p.outcome.result.Now
+		}
+		b := p.job.Buckets[i]
+		b.Mode = store.Refund
+		refund.Buckets = append(refund.Buckets, b)
+		positions = append(positions, p.positions[i])
+	}
+	if refund == nil {
 		return
 	}
-	j := o.jobFor(undone)
-	for i := range j.op.Buckets {
-		j.op.Buckets[i].Mode = store.Refund
-	}
-	j.reservedAt = p.reservedAt
-	// If this fails, the reservation stays until its window passes.
-	result, err := p.lane.do(j)
-	if err != nil {
+	o := p.lane.ask(refund)
+	if o.err != nil {
+		p.lane.reconcile(refund, o, slices.Repeat([]bool{true}, len(positions)), refund.due)
 		return
 	}
-	for n, i := range undone {
-		for later := n; later < len(undone); later++ {
-			if o.digests[undone[later]] == o.digests[i] {
-				o.result.States[i] = result.States[later]
+	for n := range refund.Buckets {
+		// Where a bucket is named twice, the last refund says how it is left.
+		for m, position := range positions {
+			if refund.Buckets[m].ID == refund.Buckets[n].ID {
+				d.result.States[position] = o.result.States[n]
 			}
 		}
 	}
-}
-
-func (o *spreadOp) jobFor(positions []int) *job {
-	j := &job{op: store.Op{Lease: o.op.Lease}, earlier: o.verdict, began: o.began, done: make(chan struct{}, 1)}
-	for _, i := range positions {
-		j.op.Buckets, j.digests = append(j.op.Buckets, o.op.Buckets[i]), append(j.digests, o.digests[i])
-	}
-	return j
 }

@@ -9,7 +9,8 @@ import (
 	"envoy-rls/store"
 )
 
-// model is a store written for plainness: a list of hits for each bucket, and a search for every wait.
+// model is a store written from the contract, and for plainness. It shares no arithmetic with the stores:
+// it has a list of hits or an exact fraction for each bucket, and it finds every wait by search.
 type model map[modelKey]*modelBucket
 
 type modelKey struct {
@@ -19,6 +20,7 @@ type modelKey struct {
 
 type modelBucket struct {
 	rule *store.Rule
+	// hits are in the order in which they return.
 	hits []hit
 	// A token bucket owes so many tokens at an instant, and regains rate of them in a window.
 	debt   big.Rat
@@ -31,7 +33,17 @@ type hit struct {
 	lease         store.Lease
 }
 
-func (m model) decide(op store.Op, now int64) store.Result {
+// DatedOp is an operation whose Record and Refund buckets were due at an earlier time, unless Due is zero.
+type DatedOp struct {
+	store.Op
+	Due time.Time
+}
+
+func (m model) decide(op DatedOp, clock time.Time) store.Result {
+	now, due := clock.UnixMicro(), clock.UnixMicro()
+	if !op.Due.IsZero() {
+		due = op.Due.UnixMicro()
+	}
 	result := store.Result{Admitted: true, Now: time.UnixMicro(now), States: make([]store.State, len(op.Buckets))}
 	demands, claimed, shadowsFit := map[int]int64{}, map[*modelBucket]int64{}, true
 	for i, b := range op.Buckets {
@@ -42,14 +54,16 @@ func (m model) decide(op store.Op, now int64) store.Result {
 			claimed[bucket] += cost
 			fits = bucket.usedAt(now)+demands[i] <= b.Capacity()
 		case store.Tally, store.Record:
-			bucket.charge(cost, op.Lease, now)
+			bucket.charge(cost, op.Lease, due, now)
 			fits = bucket.usedAt(now) <= b.Capacity()
 		case store.Refund:
-			bucket.refund(cost, op.Lease)
+			bucket.refund(cost, op.Lease, due, now)
 		case store.Clear:
 			bucket.hits = nil
 			bucket.debt.SetInt64(0)
 		}
+		// A token bucket that is full again has no rate of its own.
+		m.open(b, now)
 		result.States[i] = bucket.describe(b, fits, cost, now)
 		result.Admitted = result.Admitted && (fits || !b.Mode.Refuses())
 		shadowsFit = shadowsFit && (fits || b.Mode != store.Shadow)
@@ -58,7 +72,7 @@ func (m model) decide(op store.Op, now int64) store.Result {
 		if demand, waited := demands[i]; waited {
 			bucket := m[modelKey{b.Rule, b.Owner}]
 			if result.Admitted && (b.Mode == store.Take || b.Mode == store.Shadow && shadowsFit) {
-				bucket.charge(modelCost(b), op.Lease, now)
+				bucket.charge(modelCost(b), op.Lease, now, now)
 			}
 			result.States[i] = bucket.describe(b, result.States[i].Fits, demand, now)
 		}
@@ -82,8 +96,8 @@ func (m model) open(b store.Bucket, now int64) *modelBucket {
 	bucket.hits = slices.DeleteFunc(bucket.hits, func(h hit) bool { return h.returns <= now })
 	if b.Rule.Algorithm == store.TokenBucket {
 		bucket.debt, bucket.debtAt = *bucket.debtOn(now), now
-		if used := bucket.usedAt(now); used == 0 || b.Limit != bucket.rate && b.Limit > 0 && b.Mode != store.Peek {
-			bucket.debt.SetInt64(used)
+		setsRate := b.Limit > 0 && b.Mode != store.Peek
+		if setsRate || bucket.debt.Sign() == 0 {
 			bucket.rate = max(b.Limit, 1)
 		}
 	}
@@ -112,32 +126,40 @@ func (b *modelBucket) usedAt(instant int64) (used int64) {
 	return used
 }
 
-func (b *modelBucket) charge(cost int64, lease store.Lease, now int64) {
-	if cost == 0 {
+// returnOf is when a hit at the instant would return from an empty bucket.
+func (b *modelBucket) returnOf(instant int64) int64 {
+	if end := b.periodEnd(instant); end != 0 {
+		return end
+	}
+	return instant + b.rule.Window.Microseconds()
+}
+
+func (b *modelBucket) charge(cost int64, lease store.Lease, due, now int64) {
+	const cellsInWindow = 1000
+	window, returns := b.rule.Window.Microseconds(), b.returnOf(due)
+	if cost == 0 || returns <= now {
 		return
 	}
-	window := b.rule.Window.Microseconds()
-	returns := now + window
 	switch b.rule.Algorithm {
 	case store.TokenBucket:
 		b.debt.Add(&b.debt, big.NewRat(cost, 1))
 		return
 	case store.InFlight:
-		b.refund(1, lease)
+		b.refund(1, lease, due, now)
 	case store.Sliding:
-		for i, h := range b.hits {
-			if cell := window / 1000; (h.returns-window)/cell == now/cell {
-				b.hits[i].returns = returns
-			}
+		cell := window / cellsInWindow
+		inSameCell := func(h hit) bool { return (h.returns-window)/cell == due/cell }
+		if at := slices.IndexFunc(b.hits, inSameCell); at >= 0 {
+			b.hits[at] = hit{returns: max(returns, b.hits[at].returns), cost: b.hits[at].cost + cost}
+			return
 		}
 	case store.Fixed:
 		if len(b.hits) > 0 {
 			returns = b.hits[0].returns
 		}
-	default:
-		returns = b.periodEnd(now)
 	}
-	b.hits = append(b.hits, hit{returns, cost, lease})
+	after := sort.Search(len(b.hits), func(i int) bool { return b.hits[i].returns > returns })
+	b.hits = slices.Insert(b.hits, after, hit{returns, cost, lease})
 }
 
 // periodEnd is 0 for the algorithms that follow no calendar.
@@ -160,21 +182,33 @@ func (b *modelBucket) periodEnd(now int64) int64 {
 	return midnight.UnixMicro()
 }
 
-func (b *modelBucket) refund(cost int64, lease store.Lease) {
+func (b *modelBucket) refund(cost int64, lease store.Lease, due, now int64) {
 	switch b.rule.Algorithm {
 	case store.InFlight:
 		b.hits = slices.DeleteFunc(b.hits, func(h hit) bool { return h.lease == lease })
+		return
 	case store.TokenBucket:
-		if b.debt.Sub(&b.debt, big.NewRat(cost, 1)).Sign() < 0 {
+		b.debt.Sub(&b.debt, big.NewRat(cost, 1))
+		if b.debt.Sign() < 0 {
 			b.debt.SetInt64(0)
 		}
-	default:
-		for i := range slices.Backward(b.hits) {
+		return
+	}
+	// What is refunded is the usage that was there at the time. A sliding hit may have moved on within its cell.
+	latest := b.returnOf(due)
+	if latest <= now {
+		return
+	}
+	if at := slices.IndexFunc(b.hits, func(h hit) bool { return h.returns >= latest }); at >= 0 && b.rule.Algorithm == store.Sliding {
+		latest = b.hits[at].returns
+	}
+	for i := range slices.Backward(b.hits) {
+		if b.hits[i].returns <= latest {
 			part := min(cost, b.hits[i].cost)
 			b.hits[i].cost, cost = b.hits[i].cost-part, cost-part
 		}
-		b.hits = slices.DeleteFunc(b.hits, func(h hit) bool { return h.cost == 0 })
 	}
+	b.hits = slices.DeleteFunc(b.hits, func(h hit) bool { return h.cost == 0 })
 }
 
 func (b *modelBucket) describe(asked store.Bucket, fits bool, demand, now int64) store.State {

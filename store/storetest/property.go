@@ -20,9 +20,11 @@ type comparison struct {
 	clock *Clock
 }
 
+var lateInTheYear = time.Date(2027, time.December, 27, 23, 59, 0, 0, time.UTC)
+
 func newComparison(t *testing.T, open Open) comparison {
 	clock := new(Clock)
-	clock.Set(time.Date(2027, time.December, 27, 23, 59, 0, 0, time.UTC))
+	clock.Set(lateInTheYear)
 	return comparison{t, open(t, clock.Now), model{}, clock}
 }
 
@@ -32,39 +34,51 @@ func (c comparison) decide(after time.Duration, op store.Op, place string) store
 	if err != nil {
 		c.t.Fatalf("%s: %v", place, err)
 	}
-	want := c.model.decide(op, c.clock.Now().UnixMicro())
-	if got.Admitted != want.Admitted || !got.Now.Equal(want.Now) || !slices.Equal(got.States, want.States) {
-		for _, b := range op.Buckets {
-			c.t.Logf("%+v %+v", b, *b.Rule)
-		}
+	want := c.model.decide(DatedOp{Op: op}, c.clock.Now())
+	sameStates := slices.Equal(got.States, want.States)
+	if got.Remembered {
+		sameStates = isTrueAsFarAsItGoes(got.States, want.States)
+	}
+	if got.Admitted != want.Admitted || !got.Now.Equal(want.Now) || !sameStates {
+		logBatch(c.t, []DatedOp{{Op: op}})
 		c.t.Fatalf("%s:\n got %+v\nwant %+v", place, got, want)
 	}
 	return got
 }
 
-// runModel tries seeded random operations of every algorithm and mode.
+// isTrueAsFarAsItGoes holds a remembered refusal to the truth: it knows one bucket's wait exactly,
+// and of the others either nothing, or whether they fit.
+func isTrueAsFarAsItGoes(got, want []store.State) bool {
+	exactWaits := 0
+	for i := range got {
+		if !got[i].Unknown && got[i].Fits != want[i].Fits {
+			return false
+		}
+		if !got[i].Fits && got[i].Wait == want[i].Wait {
+			exactWaits++
+		}
+	}
+	return exactWaits > 0
+}
+
+// runModel sends seeded random operations one at a time, many of them twice or more, as a client that is refused does.
+// So it holds what a store remembers to the model too. RunBatches has the operations that no policy makes.
 func runModel(t *testing.T, open Open, options Options) {
 	c := newComparison(t, open)
 	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		window := pick(random, 500*ms, 7*sec, time.Minute, 24*time.Hour)
-		rules := []*store.Rule{
-			NewRule(store.Sliding, window), NewRule(store.Algorithm(seed%8), window), NewRule(store.Algorithm(random.IntN(8)), window),
+		window := pick(random, 500*ms, 7*sec, time.Minute, day)
+		var rules []*store.Rule
+		for _, algorithm := range []uint64{uint64(store.Sliding), seed % algorithms, random.Uint64N(algorithms)} {
+			rules = append(rules, NewRule(store.Algorithm(algorithm), window))
 		}
-		for step := range 120 {
-			op := store.Op{Lease: store.Lease(step)}
-			for _, i := range random.Perm(len(rules))[:1+random.IntN(len(rules))] {
-				b := store.Bucket{
-					Rule: rules[i], Owner: pick(random, "a", "a", "a", "b"), Burst: 12,
-					Limit: pick[int64](random, 9, 9, 9, 9, 9, 9, 9, 2, 30, 0), Cost: pick[int64](random, 1, 1, 1, 1, 0, 2, 5, 13),
-					Mode: pick(random, store.Take, store.Take, store.Take, store.Take, store.Mode(random.IntN(7))),
-				}
-				op.Buckets = append(op.Buckets, b)
-				if random.IntN(12) == 0 && b.Rule.Algorithm == store.Sliding && b.Mode != store.Shadow {
-					op.Buckets = append(op.Buckets, b)
-				}
+		var op store.Op
+		for step := range 150 {
+			if step == 0 || random.IntN(2) == 0 {
+				op = randomOp(random, rules)
 			}
-			// Only a refund names a lease that is not new.
+			op.Lease = store.Lease(step)
+			// Only a release names a lease that is not new.
 			if !slices.ContainsFunc(op.Buckets, func(b store.Bucket) bool { return b.Mode != store.Refund }) {
 				op.Lease -= store.Lease(random.IntN(3))
 			}
@@ -78,6 +92,28 @@ func runModel(t *testing.T, open Open, options Options) {
 			c.decide(after.Truncate(us), op, fmt.Sprintf("seed %d, step %d", seed, step))
 		}
 	}
+}
+
+func randomOp(random *rand.Rand, rules []*store.Rule) (op store.Op) {
+	for _, i := range random.Perm(len(rules))[:1+random.IntN(len(rules))] {
+		b := store.Bucket{
+			Rule: rules[i], Owner: pick(random, "a", "a", "a", "b"), Burst: 12,
+			Limit: pick[int64](random, 9, 9, 9, 9, 9, 9, 9, 2, 30, 0), Cost: pick[int64](random, 1, 1, 1, 1, 0, 2, 5, 13),
+			Mode: pick(random, store.Take, store.Take, store.Take, store.Take, store.Mode(random.IntN(modes))),
+		}
+		// A remembered refusal sets no new rate. What it charges is paid later, which only a calendar cannot tell.
+		if b.Rule.Algorithm == store.TokenBucket {
+			b.Limit = 9
+		}
+		if (b.Mode == store.Tally || b.Mode == store.Record) && !b.Rule.Algorithm.FollowsCalendar() {
+			b.Mode = store.Take
+		}
+		op.Buckets = append(op.Buckets, b)
+		if random.IntN(12) == 0 && b.Rule.Algorithm == store.Sliding && b.Mode != store.Shadow {
+			op.Buckets = append(op.Buckets, b)
+		}
+	}
+	return op
 }
 
 // runFullLog drives a sliding bucket through a thousand slots, long gaps and wrapping totals,

@@ -28,6 +28,8 @@ func Run(t *testing.T, open Open, options Options) {
 	t.Run("model", func(t *testing.T) { runModel(t, open, options) })
 	t.Run("a full log", func(t *testing.T) { runFullLog(t, open) })
 	t.Run("concurrency", func(t *testing.T) { runConcurrency(t, open, options) })
+	t.Run("a take and a refund together", func(t *testing.T) { runTakeWithRefund(t, open) })
+	t.Run("two tiers on one token bucket", func(t *testing.T) { runAlternatingTiers(t, open) })
 	t.Run("own clock", func(t *testing.T) { runOwnClock(t, open) })
 }
 
@@ -90,6 +92,40 @@ func runConcurrency(t *testing.T, open Open, options Options) {
 	used := Decide(t, s, store.Bucket{Rule: everyone, Limit: sharedLimit, Mode: store.Peek}).States[0].Used
 	if total > sharedLimit || total == 0 || total < sharedLimit && !options.Sharded || used != total {
 		t.Errorf("%d passed at a shared limit of %d, and %d is used", total, sharedLimit, used)
+	}
+}
+
+func runTakeWithRefund(t *testing.T, open Open) {
+	s := open(t, nil)
+	for algorithm := range store.Algorithm(algorithms) {
+		take := store.Bucket{Rule: NewRule(algorithm, 400*day), Limit: 1, Burst: 1, Cost: 1}
+		refund := take
+		refund.Mode = store.Refund
+		Decide(t, s, take)
+		both := Decide(t, s, take, refund)
+		if state := both.States[0]; both.Admitted || state.Used != 0 || state.Wait != 0 {
+			t.Errorf("algorithm %d: a spent bucket gives %+v", algorithm, both)
+		}
+		if !Decide(t, s, take).Admitted {
+			t.Errorf("algorithm %d: the refund made no room", algorithm)
+		}
+	}
+}
+
+func runAlternatingTiers(t *testing.T, open Open) {
+	var clock Clock
+	clock.Set(lateInTheYear)
+	s, rule := open(t, clock.Now), NewRule(store.TokenBucket, time.Minute)
+	const slow, fast, callsInWindow = 10, 30, 600
+	passes := 0
+	for call := range callsInWindow {
+		clock.Set(clock.Now().Add(time.Minute / callsInWindow))
+		if Decide(t, s, store.Bucket{Rule: rule, Limit: []int64{slow, fast}[call%2], Burst: 1, Cost: 1}).Admitted {
+			passes++
+		}
+	}
+	if passes < slow || passes > fast {
+		t.Errorf("%d passed in a window, between rates of %d and %d", passes, slow, fast)
 	}
 }
 

@@ -97,6 +97,12 @@ var timelines = []timeline{
 		{at: 400 * ms, cost: 1, limit: 50, used: 10, reset: 20 * ms, wait: 20 * ms},
 		{at: 420 * ms, cost: 1, limit: 50, used: 10, reset: 20 * ms},
 	}},
+	{name: "a new rate keeps the part of a token that is earned", algorithm: store.TokenBucket, window: 10 * sec, limit: 1, burst: 1, steps: []step{
+		{cost: 1, used: 1, reset: 10 * sec},
+		{at: 4 * sec, cost: 1, limit: 2, used: 1, reset: 3 * sec, wait: 3 * sec},
+		{at: 6 * sec, cost: 1, used: 1, reset: 2 * sec, wait: 2 * sec},
+		{at: 8 * sec, cost: 1, limit: 2, used: 1, reset: 5 * sec},
+	}},
 	{name: "leases end by release or by age", algorithm: store.InFlight, window: 30 * sec, limit: 1, steps: []step{
 		{cost: 5, lease: 1, used: 1, reset: 30 * sec},
 		{cost: 1, lease: 2, used: 1, reset: 30 * sec, wait: 30 * sec},

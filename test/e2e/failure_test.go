@@ -15,11 +15,12 @@ import (
 	"envoy-rls/internal/events"
 	"envoy-rls/internal/process"
 	"envoy-rls/internal/testbed"
+	"envoy-rls/store/redis"
 )
 
 const hundredAnHour = "domain: test\nclasses: { api: { routes: [/*], limits: [{ per: sub or ip, limit: 100, window: 1h }] } }"
 
-var defaultTimeout = []string{"--store-timeout", "100ms"}
+var defaultTimeout = []string{"--store-timeout", redis.DefaultTimeout.String()}
 
 func signal(t *testing.T, p *process.Process, s syscall.Signal) {
 	t.Helper()
@@ -38,8 +39,8 @@ func TestAFloodDoesNotSwitchTheLimiterOff(t *testing.T) {
 	}
 }
 
-func TestAFrozenRedis(t *testing.T) {
-	s := start(t, setup{policy: hundredAnHour, serve: defaultTimeout})
+func TestAFrozenRedisUnderOpen(t *testing.T) {
+	s := start(t, setup{policy: hundredAnHour + "\ndefaults: { on_store_failure: open }", serve: defaultTimeout})
 	r := s.replicas[0]
 	client := testbed.Dial(t, r.grpc)
 	for range 100 {
@@ -54,8 +55,9 @@ func TestAFrozenRedis(t *testing.T) {
 		}
 	}
 	t.Logf("500 calls took %s", time.Since(began))
-	// Three open the breaker, and then one is tried in each pause.
-	if timeouts, most := r.metric(t, "store_errors_total"), 4+int(time.Since(began)/time.Second); timeouts < 3 || timeouts > most {
+	// One call waits for the timeout, and after that only probes do.
+	const probesInASecond = 7
+	if timeouts, most := r.metric(t, "store_errors_total"), 2+probesInASecond*int(time.Since(began)/time.Second); timeouts < 1 || timeouts > most {
 		t.Errorf("500 calls met %d timeouts", timeouts)
 	}
 	get(t, "http://"+r.http+"/readyz")

@@ -1,7 +1,5 @@
 -- A counter is usage that all returns at once: the window's end (7), the count (6).
 local function counter()
-  local DAY = 86400e6
-
   local function daysBefore(year)
     local past = year - 1
     return past * 365 + floor(past / 4) - floor(past / 100) + floor(past / 400) - 719162
@@ -35,17 +33,41 @@ local function counter()
     end
   end
 
+  local SIZE = INSTANT_BYTES + AMOUNT_BYTES
+
+  -- Returns the window's end and the count, or nothing for a text that is no counter.
+  local function parse(text)
+    if type(text) == 'string' and #text == SIZE then
+      local ends, count = instantAt(text, 1), amountAt(text, 1 + INSTANT_BYTES)
+      if ends <= LAST_INSTANT and count <= LARGEST_AMOUNT then
+        return ends, count
+      end
+    end
+  end
+
   return {
     load = function(key, t)
-      local text = call('GET', key)
-      local ends = text and instantAt(text, 1) or 0
-      if ends <= now then
+      local text = try('GET', key)
+      local ends, count = parse(text)
+      if text and not ends then
+        discard(key, text)
+      end
+      if not ends or ends <= now then
         return { used = 0, ends = windowEnd(t, now), changed = false }
       end
-      return { used = amountAt(text, 8), ends = ends, changed = false }
+      return { used = count, ends = ends, changed = false }
     end,
     add = function(s, t, cost)
       s.used, s.changed = s.used + cost, t
+    end,
+    addPast = function(s, t, cost)
+      local ends = windowEnd(t, t.at)
+      if ends > now then
+        if s.used == 0 then
+          s.ends = ends
+        end
+        s.used, s.changed = s.used + cost, t
+      end
     end,
     refund = function(s, t)
       -- A reservation from an earlier window has returned already.

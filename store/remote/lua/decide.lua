@@ -1,23 +1,26 @@
 -- A term is what an operation wants of a bucket. Most operations of a call share theirs.
+local CELLS_IN_WINDOW = 1000
 local terms, built = {}, {}
-for i = 3, #ARGV do
+for i = FIRST_TERM, #ARGV do
   local algorithm, mode, window, limit, capacity, cost, at, repeated, lease =
     string.match(ARGV[i], '(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d) (%x*)')
-  algorithm, mode, window, cost = algorithm + 0, mode + 0, window * 1000, cost + 0
-  local meter = built[algorithm] or meters[algorithm]()
+  algorithm, mode, window, cost = algorithm + 0, mode + 0, window * MILLISECOND, cost + 0
+  local meter, cell = built[algorithm] or meters[algorithm](), window / CELLS_IN_WINDOW
   built[algorithm] = meter
-  terms[i - 3] = {
+  terms[i - FIRST_TERM] = {
     meter = meter, follow = meter.follow, algorithm = algorithm, mode = mode, window = window,
     limit = limit + 0, capacity = capacity + 0, cost = cost, demand = max(cost, 1), lease = lease,
     at = at == '0' and math.huge or at + 0, repeated = repeated == '1',
     waitsForVerdict = mode == TAKE or mode == SHADOW or mode == PEEK,
     followsCalendar = algorithm >= ALIGNED and algorithm <= YEAR,
-    cellStart = stamp - stamp % (window / 1000), eighthStart = stamp - stamp % (window / 8),
+    cell = cell, cellStart = stamp - stamp % cell, eighthStart = stamp - stamp % (window / 8),
   }
 end
 
 -- The reply is `now`, and then for each bucket what is used and the time to a reset. For a bucket that does not fit,
--- the first is negative and one further from 0, and the waits follow at the end: -1 when waiting cannot help.
+-- the first is negative and one further from 0, and its wait follows after all buckets. Last come the numbers of
+-- the keys that were discarded.
+local NEVER = -1
 local reply, replied, waits = { now }, 1, {}
 local KEYS, states, claimed = KEYS, {}, {}
 
@@ -27,7 +30,15 @@ local function describe(at, s, t, key, unmet)
     reset = t.meter.returnOf(s, t, 1, key) - now
   end
   if unmet then
-    waits[at] = unmet > t.capacity and -1 or t.meter.returnOf(s, t, used + unmet - t.capacity, key) - now
+    -- A refund later in the operation may have made room for a cost that did not fit in its turn.
+    local excess = used + unmet - t.capacity
+    if excess <= 0 then
+      waits[at] = 0
+    elseif unmet > t.capacity then
+      waits[at] = NEVER
+    else
+      waits[at] = t.meter.returnOf(s, t, excess, key) - now
+    end
     used = -1 - used
   end
   reply[at], reply[at + 1] = used, reset
@@ -37,14 +48,18 @@ end
 local function apply(at, k, t)
   local s, key, meter, fits = states[k], KEYS[k], t.meter, true
   if t.mode == REFUND then
-    s = meter.refund(s, t, key) or s
+    meter.refund(s, t, key)
   elseif t.mode == CLEAR then
     call('DEL', key)
     s = meter.load(key, t)
+    if t.follow then
+      t.follow(s, t)
+    end
   else
     local counted = min(t.cost, MAX_USED - s.used)
     if counted > 0 then
-      meter.add(s, t, counted, key)
+      local add = t.at < now and meter.addPast or meter.add
+      add(s, t, counted, key)
     end
     fits = s.used <= t.capacity
   end
@@ -54,12 +69,15 @@ local function apply(at, k, t)
 end
 
 -- An operation is its count of buckets, one digit for the verdict so far, then a key and a term for each bucket.
--- A number is two digits of base 64.
-local program, cursor = ARGV[2], 1
+-- A number is two digits of base 64, counted from the character 0. They are read in line, to spare a function call.
+local ZERO, BASE = byte('0'), 64
+local TWO_ZEROS = ZERO * BASE + ZERO
+local ALL_FIT, REFUSED = ZERO, ZERO + 2
+local program, cursor = OPERATIONS, 1
 local keyOf, termOf, unmetOf = {}, {}, {}
 while cursor < #program do
   local high, low, verdict, a, b, c, d = byte(program, cursor, cursor + 6)
-  local count, admitted, shadowsFit = high * 64 + low - 48 * 65, verdict < 50, verdict == 48
+  local count, admitted, shadowsFit = high * BASE + low - TWO_ZEROS, verdict ~= REFUSED, verdict == ALL_FIT
   cursor = cursor + 3
 
   for i = 1, count do
@@ -67,7 +85,7 @@ while cursor < #program do
       a, b, c, d = byte(program, cursor, cursor + 3)
     end
     cursor = cursor + 4
-    local k, t = a * 64 + b - 48 * 65, terms[c * 64 + d - 48 * 65]
+    local k, t = a * BASE + b - TWO_ZEROS, terms[c * BASE + d - TWO_ZEROS]
     local s, fits = states[k], nil
     if not s then
       s = t.meter.load(KEYS[k], t)
@@ -111,7 +129,7 @@ while cursor < #program do
   end
 end
 
-for k = 2, #KEYS do
+for k = FIRST_BUCKET_KEY, #KEYS do
   local s = states[k]
   local t = s.changed
   if t then
@@ -121,6 +139,13 @@ end
 if next(waits) then
   for at = 2, replied, 2 do
     reply[#reply + 1] = waits[at]
+  end
+end
+if next(discarded) then
+  for k = FIRST_BUCKET_KEY, #KEYS do
+    if discarded[KEYS[k]] then
+      reply[#reply + 1] = k
+    end
   end
 end
 return reply

@@ -1,28 +1,44 @@
 -- The parts of the script are joined in the order that script.go gives, and share these locals.
 --
--- KEYS[1] is a scratch key for the clock; the rest are buckets.
--- ARGV[1] is the caller's time, or empty for the server's. ARGV[2] lists the operations, and the rest are terms.
+-- KEYS[1] is a scratch key, and the rest are buckets.
+-- ARGV[1] is the caller's time, or empty for the server's.
+-- ARGV[2] is 'full' when the server is known to be out of memory.
+-- ARGV[3] lists the operations, and the rest are terms.
 -- Instants are Unix microseconds, which a Lua number holds exactly.
+local SCRATCH_KEY, CALLER_TIME, SERVER_IS_FULL, OPERATIONS = KEYS[1], ARGV[1], ARGV[2] == 'full', ARGV[3]
+local FIRST_BUCKET_KEY, FIRST_TERM = 2, 4
 
-local call, byte, char, sub, format = redis.call, string.byte, string.char, string.sub, string.format
+local call, try = redis.call, redis.pcall
+local byte, char, sub, format = string.byte, string.char, string.sub, string.format
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
-local MAX_USED, MAX_WINDOW = 2e12, 10 * 366 * 86400e6
+local MILLISECOND, SECOND, DAY = 1e3, 1e6, 86400e6
+local MAX_USED, MAX_WINDOW = 2e12, 10 * 366 * DAY
+-- These follow store.Algorithm and store.Mode.
+local SLIDING, FIXED, ALIGNED, WEEK, MONTH, YEAR, TOKEN_BUCKET, IN_FLIGHT = 0, 1, 2, 3, 4, 5, 6, 7
+local TAKE, SHADOW, TALLY, RECORD, PEEK, REFUND, CLEAR = 0, 1, 2, 3, 4, 5, 6
+
+-- A full server lets a script write once it has deleted something. Such a call only looks and gives back,
+-- so it takes no more memory.
+if SERVER_IS_FULL then
+  call('DEL', SCRATCH_KEY)
+end
 
 -- The true time is from `now` to `now + blur`. Usage is stamped with the later and aged by the earlier.
 local now, blur = nil, 0
--- A key outlives its usage by this many milliseconds.
-local grace = 1000
-if ARGV[1] ~= '' then
+-- A key outlives its usage by this long.
+local grace = SECOND
+if CALLER_TIME ~= '' then
   -- The caller's clock says nothing about when the server expires keys.
-  now, grace = tonumber(ARGV[1]), 600000
+  now, grace = tonumber(CALLER_TIME), 600 * SECOND
 else
-  local time = redis.pcall('TIME')
+  local time = try('TIME')
   if time[1] then
-    now = time[1] * 1e6 + time[2]
+    now = time[1] * SECOND + time[2]
   else
-    call('SET', KEYS[1], '', 'PX', '1000')
-    now, blur = (call('PEXPIRETIME', KEYS[1]) - call('PTTL', KEYS[1])) * 1000, 999
+    call('SET', SCRATCH_KEY, '', 'PX', '1000')
+    now = (call('PEXPIRETIME', SCRATCH_KEY) - call('PTTL', SCRATCH_KEY)) * MILLISECOND
+    blur = MILLISECOND - 1
   end
 end
 local stamp = now + blur
@@ -33,10 +49,12 @@ local function digits(n)
 end
 
 local function lifeUntil(instant)
-  return digits(ceil(min(instant - now, MAX_WINDOW) / 1000) + grace)
+  return digits(ceil((min(instant - now, MAX_WINDOW) + grace) / MILLISECOND))
 end
 
--- Stored numbers are big-endian: an amount takes six bytes, an instant seven.
+-- Stored numbers are big-endian.
+local AMOUNT_BYTES, INSTANT_BYTES = 6, 7
+
 local function amountAt(s, i)
   local a, b, c, d, e, f = byte(s, i, i + 5)
   return ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f
@@ -65,13 +83,29 @@ local function packInstant(n)
   return packAmount((n - low) / 256) .. char(low)
 end
 
+-- No bucket holds a later instant or a larger amount. A value that does was written by something else.
+local LAST_INSTANT, LARGEST_AMOUNT = now + MAX_WINDOW + DAY, 2 * MAX_USED
+
+-- The keys that held something else than a bucket.
+local discarded = {}
+
+-- Deletes a key whose content makes no sense. `reply` is what reading it gave.
+local function discard(key, reply)
+  local failed = type(reply) == 'table'
+  if failed and not string.find(reply.err, 'WRONGTYPE', 1, true) then
+    error(reply)
+  end
+  call('DEL', key)
+  discarded[key] = true
+end
+
 -- meters[algorithm]() builds the functions of one algorithm, so that a call pays only for those it uses.
 -- They work on a state `s` with the field `used`, and take the term `t` that names the bucket:
---   load(key, t)              the state at `now`
+--   load(key, t)                 the state at `now`
+--   follow(s, t)                 optional: hears of each term before it is judged
 --   add(s, t, cost, key)
---   refund(s, t, key)         may return a state to use from then on
---   returnOf(s, t, n, key)    the instant by which n of the usage has returned
---   save(s, t, key)           called once, at the end, if `s.changed` holds a term
+--   addPast(s, t, cost, key)     a charge that was due at `t.at`, and returns when it would have
+--   refund(s, t, key)            of usage from `t.at` or before
+--   returnOf(s, t, n, key)       the instant by which n of the usage has returned
+--   save(s, t, key)              called once, at the end, if `s.changed` holds a term
 local meters = {}
-local SLIDING, FIXED, ALIGNED, WEEK, MONTH, YEAR, TOKEN_BUCKET, IN_FLIGHT = 0, 1, 2, 3, 4, 5, 6, 7
-local TAKE, SHADOW, TALLY, RECORD, PEEK, REFUND, CLEAR = 0, 1, 2, 3, 4, 5, 6

@@ -1,0 +1,171 @@
+package remote
+
+import (
+	"slices"
+	"time"
+
+	"envoy-rls/store"
+)
+
+const (
+	// maxDebts bounds what a replica owes to about 40 MB. The lanes share it equally.
+	maxDebts = 100_000
+	// mergedSpans is into how many spans a window is cut. A bucket's charges within one span are one debt,
+	// so usage that is paid late returns at most one span later than it would have.
+	mergedSpans = 32
+	// sweepEvery keeps a queue that stays full from being searched for each debt.
+	sweepEvery = time.Second
+
+	day = 24 * time.Hour
+)
+
+// debt is a Record or a Refund that the server has yet to get.
+type debt struct {
+	bucket store.Bucket
+	lease  store.Lease
+	// due is on the server's clock.
+	due time.Time
+}
+
+func (d *debt) isRelease() bool { return d.bucket.Rule.Algorithm == store.InFlight }
+
+// hasLapsed reports whether the usage that the debt is about has returned, so that paying it would change nothing.
+func (d *debt) hasLapsed(now time.Time) bool {
+	rule, age := d.bucket.Rule, now.Sub(d.due)
+	switch rule.Algorithm {
+	case store.TokenBucket:
+		regained := float64(age) / float64(rule.Window) * float64(d.bucket.Limit)
+		return regained >= float64(d.bucket.Cost)
+	case store.Month, store.Year:
+		// Their Window is the usual length, and some are a day longer.
+		return age >= rule.Window+day
+	default:
+		return age >= rule.Window
+	}
+}
+
+// absorb adds a later debt on the same bucket to this one, if they can be paid as one.
+func (d *debt) absorb(later *debt) bool {
+	rule := d.bucket.Rule
+	switch {
+	case d.bucket.Mode != later.bucket.Mode, d.isRelease():
+		return false
+	case d.bucket.Mode == store.Refund:
+		if !d.due.Equal(later.due) {
+			return false
+		}
+	case rule.Algorithm == store.TokenBucket:
+		// The bucket regains from the first charge on, unless that has all come back.
+		if d.hasLapsed(later.due) {
+			*d = *later
+			return true
+		}
+	case spanOf(rule, d.due) != spanOf(rule, later.due):
+		return false
+	case later.due.After(d.due):
+		d.due = later.due
+	}
+	d.bucket.Cost = min(d.bucket.Cost+later.bucket.Cost, 2*store.MaxAmount)
+	return true
+}
+
+// spanOf numbers the spans so that none crosses the end of a calendar window.
+func spanOf(rule *store.Rule, instant time.Time) int64 {
+	length := rule.Window / mergedSpans
+	if rule.Algorithm == store.Aligned {
+		length = rule.Window
+	} else if rule.Algorithm.FollowsCalendar() {
+		length = day
+	}
+	return instant.UnixMicro() / length.Microseconds()
+}
+
+func (d *debt) job() *job {
+	return &job{Op: store.Op{Buckets: []store.Bucket{d.bucket}, Lease: d.lease}, due: d.due}
+}
+
+func debtOf(j *job) debt { return debt{j.Buckets[0], j.Lease, j.due} }
+
+// debts is one lane's bounded queue of them. Those on one bucket keep their order.
+type debts struct {
+	byBucket    map[store.ID][]debt
+	count, most int
+	sweptAt     time.Time
+}
+
+// add returns false when there is no room.
+func (q *debts) add(d debt, now time.Time) bool {
+	earlier := q.byBucket[d.bucket.ID]
+	if len(earlier) > 0 && earlier[len(earlier)-1].absorb(&d) {
+		return true
+	}
+	if q.count >= q.most && now.Sub(q.sweptAt).Abs() >= sweepEvery {
+		q.dropLapsed(now)
+	}
+	if q.count >= q.most {
+		return false
+	}
+	q.set(d.bucket.ID, append(q.byBucket[d.bucket.ID], d))
+	return true
+}
+
+// putBack returns debts that were taken and not paid, whether or not there is room.
+func (q *debts) putBack(unpaid []*job) {
+	for _, j := range slices.Backward(unpaid) {
+		d := debtOf(j)
+		q.set(d.bucket.ID, slices.Insert(q.byBucket[d.bucket.ID], 0, d))
+	}
+}
+
+func (q *debts) set(id store.ID, list []debt) {
+	q.count += len(list) - len(q.byBucket[id])
+	switch {
+	case q.count == 0:
+		// A map keeps its room, and a large empty one is slow to go through.
+		q.byBucket = nil
+	case len(list) == 0:
+		delete(q.byBucket, id)
+	case q.byBucket == nil:
+		q.byBucket = map[store.ID][]debt{id: list}
+	default:
+		q.byBucket[id] = list
+	}
+}
+
+func (q *debts) dropLapsed(now time.Time) {
+	q.sweptAt = now
+	for id, list := range q.byBucket {
+		q.set(id, slices.DeleteFunc(list, func(d debt) bool { return d.hasLapsed(now) }))
+	}
+}
+
+// takeAny appends up to so many debts to a batch's jobs.
+func (q *debts) takeAny(jobs []*job, most int) []*job {
+	end := len(jobs) + most
+	for id := range q.byBucket {
+		if len(jobs) == end {
+			break
+		}
+		jobs = q.take(id, jobs, end)
+	}
+	return jobs
+}
+
+// takeOn is takeAny for the debts on these buckets.
+func (q *debts) takeOn(buckets []store.Bucket, jobs []*job, most int) []*job {
+	end := len(jobs) + most
+	for i := range buckets {
+		jobs = q.take(buckets[i].ID, jobs, end)
+	}
+	return jobs
+}
+
+func (q *debts) take(id store.ID, jobs []*job, end int) []*job {
+	list := q.byBucket[id]
+	taken := min(len(list), end-len(jobs))
+	for i := range taken {
+		jobs = append(jobs, list[i].job())
+	}
+	q.set(id, list[taken:])
+	return jobs
+}

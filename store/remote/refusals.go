@@ -1,0 +1,161 @@
+package remote
+
+import (
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"envoy-rls/store"
+)
+
+const (
+	// maxSightings bounds the memory of refusals to about 25 MB. The least recently used are forgotten first.
+	maxSightings = 100_000
+	// RefusalLife is how long a refusal is repeated without asking a server that answers.
+	// So it is how soon a reset, or a refund through another replica, shows.
+	RefusalLife = 250 * time.Millisecond
+	// askAgainAfter sends one decision ahead, so that a flood finds the refusal renewed before it runs out.
+	askAgainAfter = 200 * time.Millisecond
+)
+
+// refusals remembers the buckets that are full, and the others of the operations that they refused.
+type refusals struct {
+	store *Store
+
+	mu        sync.Mutex
+	sightings *simplelru.LRU[store.ID, *sighting]
+}
+
+func newRefusals(s *Store) *refusals {
+	sightings, _ := simplelru.NewLRU[store.ID, *sighting](maxSightings, nil) // It fails only for a size below 1.
+	return &refusals{store: s, sightings: sightings}
+}
+
+// learn takes the states of all the batch's buckets.
+func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
+	learnedAt := r.store.now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, j := range b.jobs {
+		wasRefused := j.earlier.after(j.Buckets, states) == refused
+		for i := range j.Buckets {
+			bucket, state := &j.Buckets[i], states[i]
+			isFull := state.Used >= bucket.Capacity() && !freedAtAnyMoment(bucket)
+			known, _ := r.sightings.Peek(bucket.ID)
+			switch {
+			case known == nil && (wasRefused || isFull):
+				known = new(sighting)
+				r.sightings.Add(bucket.ID, known)
+			case known == nil:
+				continue
+			case known.refused && bucket.Mode == store.Record:
+				// More usage leaves a refusal true, and says nothing of its wait.
+				continue
+			}
+			*known = sighting{
+				demand: demandOf(bucket), state: state, askedAt: askedAt, learnedAt: learnedAt,
+				refused: !state.Fits && bucket.Mode.Refuses() && !j.repeats(i),
+			}
+		}
+		states = states[len(j.Buckets):]
+	}
+}
+
+// freedAtAnyMoment reports whether the bucket's wait says nothing about when it will have room.
+func freedAtAnyMoment(b *store.Bucket) bool { return b.Rule.Algorithm == store.InFlight }
+
+// recent repeats a refusal of the last moments.
+func (r *refusals) recent(j *job) (store.Result, bool) {
+	isRecent := func(s *sighting, b *store.Bucket) bool {
+		return j.began.Sub(s.learnedAt) < RefusalLife && !freedAtAnyMoment(b)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	refusal := r.sameRefusal(j, j.began, isRecent)
+	if refusal == nil {
+		return store.Result{}, false
+	}
+	if !refusal.askedAgain && j.began.Sub(refusal.learnedAt) >= askAgainAfter {
+		refusal.askedAgain = true
+		return store.Result{}, false
+	}
+	return r.repeat(j, j.began, isRecent)
+}
+
+// sinceItBegan repeats a refusal that the server gave while the job waited in the queue. That is exact even for
+// slots, since the job could have been in that call. So a flood from one caller takes one batch, however large it is.
+func (r *refusals) sinceItBegan(j *job) (store.Result, bool) {
+	isNewer := func(s *sighting, _ *store.Bucket) bool { return s.askedAt.After(j.began) }
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.sightings.Len() == 0 {
+		return store.Result{}, false
+	}
+	now := r.store.now()
+	if r.sameRefusal(j, now, isNewer) == nil {
+		return store.Result{}, false
+	}
+	return r.repeat(j, now, isNewer)
+}
+
+// trust says whether a sighting is new enough to stand for the server's answer.
+type trust func(*sighting, *store.Bucket) bool
+
+func (r *refusals) sameRefusal(j *job, now time.Time, trusted trust) *sighting {
+	for i := range j.Buckets {
+		b := &j.Buckets[i]
+		if s, known := r.sightings.Get(b.ID); known && trusted(s, b) && s.repeatsExactly(b, now) {
+			return s
+		}
+	}
+	return nil
+}
+
+// repeat fails where only the server can give the whole answer.
+func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, bool) {
+	states := make([]store.State, len(j.Buckets))
+	var charged []*sighting
+	var costs []int64
+	for i := range j.Buckets {
+		b := &j.Buckets[i]
+		if b.Mode == store.Refund || b.Mode == store.Clear || j.repeats(i) {
+			return store.Result{}, false
+		}
+		s, _ := r.sightings.Peek(b.ID)
+		states[i] = s.stateFor(b, now)
+		outdated := s == nil || !trusted(s, b)
+		if outdated && (states[i].Fits || freedAtAnyMoment(b)) {
+			states[i] = unknownState
+		}
+		if !alwaysCharged(b) {
+			continue
+		}
+		if outdated || states[i].Unknown {
+			return store.Result{}, false
+		}
+		charged, costs = append(charged, s), append(costs, b.Cost)
+	}
+	for i, s := range charged {
+		s.state.Used = min(s.state.Used+costs[i], 2*store.MaxAmount)
+	}
+	return store.Result{Now: r.store.serverTimeAt(now), States: states, Remembered: true}, true
+}
+
+// stillFull is for when the server cannot be asked, so a sighting of any age counts.
+// The buckets that are not known to refuse are unknown.
+func (r *refusals) stillFull(buckets []store.Bucket) []store.State {
+	now := r.store.now()
+	states := make([]store.State, len(buckets))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range buckets {
+		b := &buckets[i]
+		s, _ := r.sightings.Get(b.ID)
+		states[i] = s.stateFor(b, now)
+		if states[i].Fits || !b.Mode.Refuses() || freedAtAnyMoment(b) {
+			states[i] = unknownState
+		}
+	}
+	return states
+}

@@ -1,0 +1,84 @@
+package remote
+
+import (
+	"time"
+
+	"envoy-rls/store"
+)
+
+// sighting is a bucket as the server last described it.
+type sighting struct {
+	demand demand
+	state  store.State
+	// The server looked between these two instants. A wait is counted from the first to see whether it is over,
+	// and from the second to tell a client, so that neither errs against the caller.
+	askedAt, learnedAt time.Time
+	// refused means that the demand alone did not fit.
+	refused    bool
+	askedAgain bool
+}
+
+// demand is what an operation asked of a bucket.
+type demand struct {
+	mode                  store.Mode
+	cost, limit, capacity int64
+}
+
+func demandOf(b *store.Bucket) demand { return demand{b.Mode, b.Amount(), b.Limit, b.Capacity()} }
+
+// room is what the demand needs in order to fit.
+func (d demand) room() int64 {
+	if d.mode == store.Tally || d.mode == store.Record {
+		return d.cost
+	}
+	return max(d.cost, 1)
+}
+
+func (d demand) isAtLeast(other demand) bool {
+	return d.mode == other.mode && d.cost >= other.cost && d.limit <= other.limit && d.capacity <= other.capacity
+}
+
+var unknownState = store.State{Fits: true, Unknown: true}
+
+func (s *sighting) nothingHasReturned(now time.Time) bool { return now.Sub(s.askedAt) < s.state.Reset }
+
+func (s *sighting) isStillWaiting(now time.Time) bool {
+	return s.refused && (s.state.Wait == store.Never || now.Sub(s.askedAt) < s.state.Wait)
+}
+
+// repeatsExactly reports whether the server would tell the client just what it did, had nobody else asked it since.
+func (s *sighting) repeatsExactly(b *store.Bucket, now time.Time) bool {
+	if s.demand != demandOf(b) || !s.isStillWaiting(now) || now.Before(s.askedAt) {
+		return false
+	}
+	// While a demand for one is refused, nothing is left, whatever has returned.
+	return s.demand.room() <= 1 || s.state.Used == 0 || s.nothingHasReturned(now)
+}
+
+// stateFor judges a bucket by the sighting, which may be nil. For a new demand, the wait is only the least it can be.
+func (s *sighting) stateFor(b *store.Bucket, now time.Time) store.State {
+	if s == nil {
+		return unknownState
+	}
+	asked := demandOf(b)
+	stillRefused := s.isStillWaiting(now) && asked.isAtLeast(s.demand)
+	if !stillRefused && !s.nothingHasReturned(now) && s.state.Used > 0 {
+		return unknownState
+	}
+	elapsed := max(0, now.Sub(s.learnedAt))
+	state := store.State{Used: s.state.Used, Reset: max(0, s.state.Reset-elapsed)}
+	state.Fits = !stillRefused && state.Used+asked.room() <= asked.capacity
+	switch {
+	case state.Fits:
+	case asked.room() > asked.capacity:
+		state.Wait = store.Never
+	case stillRefused:
+		state.Wait = s.state.Wait - elapsed
+	default:
+		state.Wait = state.Reset
+	}
+	if alwaysCharged(b) {
+		state.Used = min(state.Used+b.Cost, 2*store.MaxAmount)
+	}
+	return state
+}
