@@ -5,7 +5,7 @@ BUILD = CGO_ENABLED=0 go $(1) -trimpath -ldflags '-s -w -X main.release=$(VERSIO
 ENVOY ?= $(or $(shell command -v envoy),.tools/bin/envoy-1.40.2)
 NEEDED_TOOLS = envoy-1.36.4 envoy-1.40.2 redis-server
 # Without one of these its tests are skipped, unless CI is set.
-OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool
+OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool envoy-rls-released
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZ_TIME ?= 30s
 

@@ -58,9 +58,6 @@ const (
 	LocalInOverload
 )
 
-// Lease is a random name for one request's slots.
-type Lease uint64
-
 // Bucket is one caller's share of a rule, and what the operation wants of it.
 type Bucket struct {
 	Rule *Rule

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/internal/plain"
+	"envoy-rls/store/remote"
 )
 
 type bucketState struct {
@@ -97,6 +99,10 @@ func (c *callerCommand) run(ctx context.Context, stage descriptors.Stage, argume
 				seen[key], states = true, append(states, stateOf(d, i))
 			}
 		}
+	}
+	if stage == descriptors.StageReset {
+		// By then no replica repeats a refusal from before the reset.
+		time.Sleep(remote.RefusalLife)
 	}
 	if len(states) == 0 {
 		return nil, errors.New("these entries name no caller's bucket; explain shows what each limit needs")

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -24,7 +23,7 @@ func (l *Limiter) enforce(ctx context.Context, d *Decision, deadline time.Time) 
 	op := store.Op{Buckets: d.Plan.Buckets, Fallback: fallbacks[d.Plan.Class.OnStoreFailure], Deadline: deadline}
 	if d.Stage == descriptors.StageLimit {
 		if slices.ContainsFunc(d.Plan.Uses, func(use descriptors.Use) bool { return use.Limit.InFlight() }) {
-			d.lease = store.Lease(rand.Uint64() | 1)
+			d.lease = store.NewLease()
 		}
 		if d.Plan.ChargesLater && l.nearsStatusLimit(ctx, d, op) {
 			l.pause(ctx, chargePause, deadline)

@@ -21,6 +21,8 @@ type Redis struct {
 	*process.Process
 	Address string
 	Client  *redis.Client
+
+	command []string
 }
 
 // URL is the server's address as --redis-url takes it.
@@ -83,15 +85,31 @@ func StartRedis(t testing.TB, options RedisOptions) *Redis {
 		t.Fatal(err)
 	}
 	r := &Redis{
-		Process: Start(t, exec.Command(Program(t, options.Program), arguments...)),
+		command: append([]string{Program(t, options.Program)}, arguments...),
 		Address: options.Address,
 		Client:  redis.NewClient(&redis.Options{Addr: options.Address, Protocol: 2}),
 	}
 	t.Cleanup(func() { _ = r.Client.Close() })
+	r.start(t)
+	return r
+}
+
+func (r *Redis) start(t testing.TB) {
+	t.Helper()
+	r.Process = Start(t, exec.Command(r.command[0], r.command[1:]...))
 	if err := r.AwaitListening(r.Address); err != nil {
 		t.Fatal(err)
 	}
-	return r
+}
+
+// Restart stops the server and starts it again, with its data.
+func (r *Redis) Restart(t testing.TB) {
+	t.Helper()
+	_ = r.Client.ShutdownSave(context.Background()) // The server ends without a reply.
+	if _, err := r.Wait(time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	r.start(t)
 }
 
 // StartReplica runs a replica of primary, and waits until it follows.

@@ -3,37 +3,57 @@ package remote
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
 )
 
-// localBytes holds about 120,000 light callers.
-const localBytes = 24 << 20
+const (
+	// localBytes holds about 120,000 light callers.
+	localBytes = 24 << 20
+	// strayMemory is for how long one stray release shows that they stray.
+	strayMemory = time.Minute
+)
 
 // local is what this replica has admitted by itself. It is kept after it is paid to the server,
 // so that a second failure within a window gives nobody a second budget.
 type local struct {
 	counts *memory.Store
+	now    func() time.Time
+	// strayAt is when a release last came for another replica's slot, in Unix microseconds.
+	strayAt atomic.Int64
 }
 
-func newLocal(clock func() time.Time) *local {
-	return &local{counts: memory.New(memory.Options{MaxBytes: localBytes, Clock: clock})}
+func newLocal(now func() time.Time) *local {
+	return &local{counts: memory.New(memory.Options{MaxBytes: localBytes, Clock: now}), now: now}
+}
+
+// releasesStray reports whether the gateway sends a release to any replica, and not to the one that gave the slot.
+// A slot that is taken here may then never be freed here, and would lock its caller out.
+func (l *local) releasesStray() bool {
+	return l.now().Sub(time.UnixMicro(l.strayAt.Load())) < strayMemory
 }
 
 // decide judges the buckets, and charges those that the verdict so far and its own allow.
 func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.Lease, soFar verdict) []store.State {
 	buckets = slices.Clone(buckets)
+	var uncounted []int
 	for i := range buckets {
 		b := &buckets[i]
-		takeIsRefused := b.Mode == store.Take && soFar == refused
-		shadowIsRefused := b.Mode == store.Shadow && soFar != allFit
-		if takeIsRefused || shadowIsRefused {
+		switch {
+		case freedAtAnyMoment(b) && b.Mode != store.Refund && b.Limit > 0 && l.releasesStray():
+			b.Mode = store.Peek
+			uncounted = append(uncounted, i)
+		case b.Mode == store.Take && soFar == refused, b.Mode == store.Shadow && soFar != allFit:
 			b.Mode = store.Peek
 		}
 	}
 	result, _ := l.counts.Decide(ctx, store.Op{Buckets: buckets, Lease: lease}) // Memory never fails.
+	for _, i := range uncounted {
+		result.States[i] = unknownState
+	}
 	return result.States
 }
 
@@ -45,7 +65,11 @@ func (l *local) release(ctx context.Context, j *job) {
 			slots = append(slots, *b)
 		}
 	}
-	if len(slots) > 0 {
+	switch {
+	case len(slots) == 0:
+	case j.Lease.IsOwn():
 		l.decide(ctx, slots, j.Lease, allFit)
+	default:
+		l.strayAt.Store(l.now().UnixMicro())
 	}
 }

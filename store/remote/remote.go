@@ -88,10 +88,10 @@ func Open(server Server, options Options) (*Store, error) {
 	s := &Store{
 		options: options, server: server,
 		monitor: cmp.Or[store.Monitor](options.Monitor, noMonitor{}),
-		keys:    newKeyMaker(prefix, options.Secret), local: newLocal(options.Clock),
+		keys:    newKeyMaker(prefix, options.Secret),
 	}
 	s.health = &health{monitor: s.monitor, faults: make([]error, lanes)}
-	s.refusals = newRefusals(s)
+	s.refusals, s.local = newRefusals(s), newLocal(s.now)
 	s.closing, s.close = context.WithCancel(context.Background())
 	for tag := range lanes {
 		l := newLane(s, tag, maxDebts/lanes)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,6 +27,7 @@ import (
 const (
 	issuerName = "https://auth.example.com"
 	keysURL    = issuerName + "/.well-known/jwks.json"
+	keySecret  = "not-for-reading"
 	// identity starts the policies that the tests write.
 	identity = "domain: test\nidentity:\n  jwt: [{ issuer: '" + issuerName + "', audiences: [api], jwks: '" + keysURL + "' }]\n"
 )
@@ -43,6 +45,8 @@ type setup struct {
 	upstream http.Handler
 	// serve and generate are more arguments.
 	serve, generate []string
+	// store, if set, gives the flags by which the replicas reach the stack's Redis.
+	store func(s *stack) []string
 	// configure, if set, makes Envoy's configuration out of the generated one.
 	configure func(s *stack, generated string) string
 }
@@ -72,9 +76,13 @@ func start(t *testing.T, options setup) *stack {
 	}
 	s.policyFile = filepath.Join(s.dir, "policy.yaml")
 	s.writePolicy(options.policy)
+	// Other tests keep the machine busy, so Redis gets more time unless the test says otherwise.
+	flags := s.storeFlags("--store-timeout", "5s")
+	if options.store != nil {
+		flags = append([]string{"--policy", s.policyFile, "--key-secret", keySecret}, options.store(s)...)
+	}
 	for range 2 {
-		// Other tests keep the machine busy, so Redis gets more time unless the test says otherwise.
-		s.replicas = append(s.replicas, serve(t, append(s.storeFlags("--store-timeout", "5s"), options.serve...)...))
+		s.replicas = append(s.replicas, serve(t, slices.Concat(flags, options.serve)...))
 	}
 	if options.envoy != "" {
 		config := s.generate("envoy", append([]string{"--listen", s.gateway, "--admin", s.admin, "--upstream", s.upstream}, options.generate...)...)
@@ -87,7 +95,7 @@ func start(t *testing.T, options setup) *stack {
 }
 
 func (s *stack) storeFlags(more ...string) []string {
-	return append([]string{"--policy", s.policyFile, "--redis-url", s.redis.URL(), "--key-secret", "not-for-reading"}, more...)
+	return append([]string{"--policy", s.policyFile, "--redis-url", s.redis.URL(), "--key-secret", keySecret}, more...)
 }
 
 func (s *stack) writePolicy(text string) {
