@@ -1,8 +1,8 @@
 package envoy
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -97,11 +97,15 @@ func pack(message proto.Message) *anypb.Any {
 	return packed
 }
 
+// bodyCallTimeout leaves a large body time to wait for its turn in the service.
+const bodyCallTimeout = 30 * time.Second
+
 // body fails closed. It runs only once limit has answered, so an outage of the service still fails open.
 func (o Options) body() *extauthzv3.ExtAuthz {
-	service := grpcService(bodyCluster)
-	service.Timeout = durationpb.New(30 * time.Second)
-	service.InitialMetadata = []*corev3.HeaderValue{{Key: descriptors.HeaderMaxBody, Value: strconv.FormatUint(uint64(o.maxBody()), 10)}}
+	service := grpcService(bodyCluster, bodyCallTimeout)
+	service.Timeout = durationpb.New(bodyCallTimeout)
+	service.InitialMetadata = append(service.InitialMetadata,
+		&corev3.HeaderValue{Key: descriptors.HeaderMaxBody, Value: fmt.Sprint(o.maxBody())})
 	return &extauthzv3.ExtAuthz{
 		StatPrefix:          "body",
 		TransportApiVersion: corev3.ApiVersion_V3,

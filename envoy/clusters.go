@@ -5,42 +5,26 @@ import (
 	"net"
 	"net/url"
 	"strconv"
-	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
-	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"envoy-rls/internal/tlsfiles"
 )
 
-const (
-	serviceCluster = "envoy-rls"
-	// bodyCluster has connections of its own, so that large bodies never delay a limit call.
-	bodyCluster = "envoy-rls-body"
-)
-
 func keysCluster(issuer int) string { return "envoy-rls-keys-" + strconv.Itoa(issuer+1) }
-
-// grpcService tries another replica only for a call that never reached one, so nothing is charged twice.
-func grpcService(cluster string) *corev3.GrpcService {
-	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{
-		ClusterName: cluster,
-		RetryPolicy: &corev3.RetryPolicy{RetryOn: "connect-failure,refused-stream", NumRetries: wrapperspb.UInt32(2)},
-	}}}
-}
 
 func (o Options) clusters() []*clusterv3.Cluster {
 	limit := o.serviceCluster(serviceCluster)
 	// With no healthy replica, fail at once and do not wait for a frozen one.
 	limit.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{}
-	clusters := []*clusterv3.Cluster{limit, o.serviceCluster(bodyCluster)}
+	body := o.serviceCluster(bodyCluster)
+	body.OutlierDetection = ejectAtFirstFailure()
+	clusters := []*clusterv3.Cluster{limit, body}
 	for i, issuer := range o.Chain.Identity.Issuers {
 		if issuer.KeysURL == "" {
 			continue
@@ -58,35 +42,12 @@ func (o Options) clusters() []*clusterv3.Cluster {
 	return clusters
 }
 
-func (o Options) serviceCluster(name string) *clusterv3.Cluster {
-	second := durationpb.New(time.Second)
-	cluster := newCluster(name, o.Service...)
-	cluster.ConnectTimeout = second
-	cluster.CircuitBreakers = openBreakers()
-	// Workers would otherwise hear of a replica's health a second late.
-	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
-	// A failed check leaves connections open, so that a replica that drains can finish its calls.
-	cluster.HealthChecks = []*corev3.HealthCheck{{
-		Timeout: second, Interval: second, NoTrafficInterval: second,
-		UnhealthyThreshold: wrapperspb.UInt32(2), HealthyThreshold: wrapperspb.UInt32(1),
-		HealthChecker: &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: &corev3.HealthCheck_GrpcHealthCheck{}},
-	}}
-	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(&httpv3.HttpProtocolOptions{
-			UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
-				ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{}},
-			}},
-		}),
-	}
-	if o.ServiceTLS.CA != "" {
-		cluster.TransportSocket = clientTLS(o.Service[0], o.ServiceTLS, "h2")
-	}
-	return cluster
-}
+// beyondReach stands for no limit where Envoy takes only a number.
+const beyondReach = 1_000_000_000
 
 // openBreakers replaces Envoy's 1,024 calls at once, past which a flood would pass unlimited.
 func openBreakers() *clusterv3.CircuitBreakers {
-	unbounded := wrapperspb.UInt32(1_000_000_000)
+	unbounded := wrapperspb.UInt32(beyondReach)
 	return &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{
 		{MaxConnections: unbounded, MaxPendingRequests: unbounded, MaxRequests: unbounded, MaxRetries: unbounded},
 	}}

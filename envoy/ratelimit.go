@@ -30,7 +30,7 @@ func (o Options) rateLimit(statPrefix string, descriptors ...*routev3.RateLimit)
 	return &ratelimitv3.RateLimit{
 		Domain: o.Chain.Domain, StatPrefix: statPrefix, Timeout: durationpb.New(callTimeout), RateLimits: descriptors,
 		RateLimitService: &ratelimitconfigv3.RateLimitServiceConfig{
-			TransportApiVersion: corev3.ApiVersion_V3, GrpcService: grpcService(serviceCluster),
+			TransportApiVersion: corev3.ApiVersion_V3, GrpcService: grpcService(serviceCluster, callTimeout),
 		},
 	}
 }

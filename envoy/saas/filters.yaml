@@ -20,9 +20,17 @@ http_filters:
       timeout: 5s
       rate_limit_service:
         grpc_service:
-          envoy_grpc:
-            cluster_name: envoy-rls
-            retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
+          envoy_grpc: {cluster_name: envoy-rls}
+          initial_metadata: [{key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}]
+          retry_policy:
+            retry_back_off: {base_interval: "0.005s", max_interval: 5s}
+            num_retries: 6
+            retry_on: "connect-failure,refused-stream,reset-before-request"
+            retry_host_predicate:
+              - name: envoy.retry_host_predicates.previous_hosts
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+            host_selection_retry_max_attempts: "10"
         transport_api_version: V3
       stat_prefix: settle
       rate_limits:
@@ -155,9 +163,17 @@ http_filters:
       rate_limited_as_resource_exhausted: true
       rate_limit_service:
         grpc_service:
-          envoy_grpc:
-            cluster_name: envoy-rls
-            retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
+          envoy_grpc: {cluster_name: envoy-rls}
+          initial_metadata: [{key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}]
+          retry_policy:
+            retry_back_off: {base_interval: "0.005s", max_interval: 5s}
+            num_retries: 6
+            retry_on: "connect-failure,refused-stream,reset-before-request"
+            retry_host_predicate:
+              - name: envoy.retry_host_predicates.previous_hosts
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+            host_selection_retry_max_attempts: "10"
         transport_api_version: V3
       stat_prefix: limit
       rate_limits:
@@ -285,11 +301,20 @@ http_filters:
     typed_config:
       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
       grpc_service:
-        envoy_grpc:
-          cluster_name: envoy-rls-body
-          retry_policy: {num_retries: 2, retry_on: "connect-failure,refused-stream"}
+        envoy_grpc: {cluster_name: envoy-rls-body}
         timeout: 30s
-        initial_metadata: [{key: x-envoy-rls-max-body, value: "4194304"}]
+        initial_metadata:
+          - {key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}
+          - {key: x-envoy-rls-max-body, value: "4194304"}
+        retry_policy:
+          retry_back_off: {base_interval: "0.005s", max_interval: 30s}
+          num_retries: 6
+          retry_on: "connect-failure,refused-stream,reset-before-request"
+          retry_host_predicate:
+            - name: envoy.retry_host_predicates.previous_hosts
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+          host_selection_retry_max_attempts: "10"
       transport_api_version: V3
       with_request_body: {max_request_bytes: 6291456, pack_as_bytes: true}
       status_on_error: {code: ServiceUnavailable}
@@ -337,8 +362,18 @@ clusters:
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        explicit_http_config: {http2_protocol_options: {}}
+        explicit_http_config:
+          http2_protocol_options:
+            max_outbound_frames: 1000000000
+            max_outbound_control_frames: 1000000000
     common_lb_config: {healthy_panic_threshold: {}, update_merge_window: 0s}
+    load_balancing_policy:
+      policies:
+        - typed_extension_config:
+            name: envoy.load_balancing_policies.maglev
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.maglev.v3.Maglev
+              consistent_hashing_lb_config: {hash_policy: [{header: {header_name: x-envoy-rls-request}}]}
   - name: envoy-rls-body
     connect_timeout: 1s
     load_assignment:
@@ -362,8 +397,28 @@ clusters:
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        explicit_http_config: {http2_protocol_options: {}}
+        explicit_http_config:
+          http2_protocol_options:
+            max_outbound_frames: 1000000000
+            max_outbound_control_frames: 1000000000
+    outlier_detection:
+      interval: 1s
+      base_ejection_time: 3s
+      max_ejection_percent: 50
+      enforcing_consecutive_5xx: 0
+      enforcing_success_rate: 0
+      split_external_local_origin_errors: true
+      consecutive_local_origin_failure: 1
+      enforcing_local_origin_success_rate: 0
+      max_ejection_time: 3s
     common_lb_config: {update_merge_window: 0s}
+    load_balancing_policy:
+      policies:
+        - typed_extension_config:
+            name: envoy.load_balancing_policies.maglev
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.maglev.v3.Maglev
+              consistent_hashing_lb_config: {hash_policy: [{header: {header_name: x-envoy-rls-request}}]}
   - name: envoy-rls-keys-1
     type: STRICT_DNS
     load_assignment:
