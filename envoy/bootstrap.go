@@ -16,6 +16,12 @@ import (
 
 const upstreamCluster = "upstream"
 
+const (
+	headersTimeout = time.Minute
+	// longestSilence is long because an event stream may be quiet for long, and has no end.
+	longestSilence = time.Hour
+)
+
 // Gateway is what a whole bootstrap needs beyond Options.
 type Gateway struct {
 	Listen, Upstream Address
@@ -23,6 +29,9 @@ type Gateway struct {
 	Admin Address
 	// AccessLog is a path, or empty for no log.
 	AccessLog string
+	// BodyTimeout and MaxMemory bound the bodies that Envoy holds for the service. Zero is the default.
+	BodyTimeout time.Duration
+	MaxMemory   uint64
 }
 
 // Bootstrap returns the configuration of an Envoy that limits all traffic to one upstream.
@@ -37,6 +46,7 @@ func Bootstrap(o Options, gateway Gateway) ([]byte, error) {
 			}},
 			Clusters: append(o.clusters(), upstream),
 		},
+		OverloadManager: gateway.overloadManager(),
 		// One connection's flood of requests must not keep Envoy from reading the service's answers.
 		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
 			Name: "static",
@@ -62,21 +72,36 @@ func (o Options) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManager
 		XffNumTrustedHops: uint32(o.Chain.Identity.IP.TrustedHops),
 		NormalizePath:     wrapperspb.Bool(true),
 		MergeSlashes:      true,
-		// An event stream may be quiet for long, and has no end.
-		StreamIdleTimeout: durationpb.New(time.Hour),
+		// An idle timeout here would shrink with those of uploads, so these two and the route's stand in for it.
+		StreamIdleTimeout:     durationpb.New(0),
+		RequestHeadersTimeout: durationpb.New(headersTimeout),
+		StreamFlushTimeout:    durationpb.New(longestSilence),
 		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
 			MaxConcurrentStreams: wrapperspb.UInt32(100), InitialStreamWindowSize: wrapperspb.UInt32(bufferLimit),
 		},
 		AccessLog: o.accessLog(gateway.AccessLog),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{
 			Name: "all", Domains: []string{"*"}, TypedPerFilterConfig: o.corsPolicy(),
-			Routes: []*routev3.Route{{
-				Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
-				Action: &routev3.Route_Route{Route: &routev3.RouteAction{
-					ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: upstreamCluster}, Timeout: durationpb.New(0),
-				}},
-			}},
+			Routes: append(gateway.uploadRoutes(), ordinaryRoute()),
 		}}}},
-		HttpFilters: append(o.wholeChain(), httpFilter(filterRouter, &routerv3.Router{})),
+		HttpFilters: append(withUploadRouting(o.wholeChain()), httpFilter(filterRouter, &routerv3.Router{})),
 	}
+}
+
+func upstreamRoute() *routev3.Route {
+	return &routev3.Route{
+		Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
+		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
+			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: upstreamCluster}, Timeout: durationpb.New(0),
+		}},
+	}
+}
+
+// ordinaryRoute ends a response that has fallen silent. Its retry policy names no condition, and so retries nothing.
+func ordinaryRoute() *routev3.Route {
+	route := upstreamRoute()
+	// Without this a request that comes back from an upload's route would keep that one's timer.
+	route.GetRoute().IdleTimeout = durationpb.New(0)
+	route.GetRoute().RetryPolicy = &routev3.RetryPolicy{PerTryIdleTimeout: durationpb.New(longestSilence)}
+	return route
 }

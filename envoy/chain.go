@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/bodycall"
 )
 
 // The names of the filters.
@@ -30,6 +31,9 @@ const (
 	filterEnforce = "envoy-rls.enforce"
 	filterBody    = "envoy-rls.body"
 	filterCosts   = "envoy-rls.costs"
+
+	filterUpload   = "envoy-rls.upload"
+	filterUploaded = "envoy-rls.uploaded"
 
 	filterCORS        = "envoy.filters.http.cors"
 	filterRouter      = "envoy.filters.http.router"
@@ -54,6 +58,9 @@ var filterNotes = map[string]string{
 	filterEnforce: "Rejects what looks like a JWT and did not verify. Other credentials pass on.",
 	filterBody:    "Runs only when the decision asks: counts what is in the body, and answers the usage route.",
 	filterCosts:   "Keeps the response headers that carry a cost, for settle.",
+
+	filterUpload:   "Moves a request whose body will be read to a route that limits how long Envoy holds it.",
+	filterUploaded: "Moves it back, so that its response may take as long as any other.",
 }
 
 // filters returns the chain in two parts. The operator's own authentication goes between them.
@@ -104,18 +111,17 @@ const bodyCallTimeout = 30 * time.Second
 func (o Options) body() *extauthzv3.ExtAuthz {
 	service := grpcService(bodyCluster, bodyCallTimeout)
 	service.Timeout = durationpb.New(bodyCallTimeout)
+	lane := metadataFormat([]string{descriptors.TicketNamespace, bodycall.KeyLane})
 	service.InitialMetadata = append(service.InitialMetadata,
-		&corev3.HeaderValue{Key: descriptors.HeaderMaxBody, Value: fmt.Sprint(o.maxBody())})
+		&corev3.HeaderValue{Key: descriptors.HeaderMaxBody, Value: fmt.Sprint(o.maxBody())},
+		&corev3.HeaderValue{Key: bodycall.HeaderSize, Value: "%BYTES_RECEIVED%"},
+		&corev3.HeaderValue{Key: bodycall.HeaderLane, Value: lane})
 	return &extauthzv3.ExtAuthz{
-		StatPrefix:          "body",
-		TransportApiVersion: corev3.ApiVersion_V3,
-		Services:            &extauthzv3.ExtAuthz_GrpcService{GrpcService: service},
-		StatusOnError:       &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
-		FilterEnabledMetadata: &matcherv3.MetadataMatcher{
-			Filter: descriptors.TicketNamespace,
-			Path:   []*matcherv3.MetadataMatcher_PathSegment{{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: descriptors.KeyBody}}},
-			Value:  &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: true}},
-		},
+		StatPrefix:                "body",
+		TransportApiVersion:       corev3.ApiVersion_V3,
+		Services:                  &extauthzv3.ExtAuthz_GrpcService{GrpcService: service},
+		StatusOnError:             &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
+		FilterEnabledMetadata:     metadataIsTrue(descriptors.TicketNamespace, descriptors.KeyBody),
 		MetadataContextNamespaces: []string{descriptors.TicketNamespace},
 		WithRequestBody:           &extauthzv3.BufferSettings{MaxRequestBytes: max(o.maxBody(), leastBodyCap), PackAsBytes: true},
 		EncodeRawHeaders:          true,

@@ -96,7 +96,10 @@ func Istio(o Options, workload Workload) ([]byte, error) {
 	for _, cluster := range o.clusters() {
 		add("CLUSTER", outbound, "ADD", cluster)
 	}
-	return render(o.heading("istio")+"\nEach INSERT_FIRST goes before the last, so those filters are listed in reverse.", resource)
+	notes := []string{
+		o.heading("istio"), "Each INSERT_FIRST goes before the last, so those filters are listed in reverse.", "", uploadNote,
+	}
+	return render(strings.Join(notes, "\n"), resource)
 }
 
 // embedKeyFiles puts key sets in the resource, since a mesh's proxies do not have the operator's files.

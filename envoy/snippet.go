@@ -5,6 +5,11 @@ import (
 	"strings"
 )
 
+// uploadNote is for an Envoy whose routes and bootstrap are not ours.
+const uploadNote = `Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
+To bound their memory too, see what ` + "`envoy-rls generate envoy`" + ` prints for routes and overload_manager.`
+
 type snippet struct {
 	Filters     []message          `yaml:"http_filters"`
 	VirtualHost map[string]message `yaml:"typed_per_filter_config,omitempty"`
@@ -33,5 +38,6 @@ func Filters(o Options) ([]byte, error) {
 		fmt.Sprintf("  http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: %d }", bufferLimit),
 		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.", bufferLimit),
 		"In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.")
+	notes = append(notes, "", uploadNote)
 	return render(strings.Join(notes, "\n"), parts)
 }

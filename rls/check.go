@@ -1,13 +1,10 @@
 package rls
 
 import (
-	"context"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"envoy-rls/descriptors"
@@ -65,15 +62,6 @@ func (c *checkRequest) addHeader(name, value []byte) {
 	}
 }
 
-func maxBodyOf(ctx context.Context) int {
-	for _, value := range metadata.ValueFromIncomingContext(ctx, descriptors.HeaderMaxBody) {
-		if size, err := strconv.Atoi(value); err == nil {
-			return size
-		}
-	}
-	return MaxBodyBytes
-}
-
 // encodeCheckReply writes envoy.service.auth.v3.CheckResponse. The service answers a request itself by denying it.
 func encodeCheckReply(d *limiter.Decision) []byte {
 	headers, content := answer(d, nil)
@@ -95,6 +83,19 @@ func encodeCheckReply(d *limiter.Decision) []byte {
 		httpStatus, content = http.StatusOK, usageBody(d)
 		headers = append(headers, header{name: "Content-Type", text: contentJSON}, header{name: "Cache-Control", text: "no-store"})
 	}
+	w.denial(httpStatus, headers, content)
+	return w
+}
+
+// encodeBusyReply turns away a body that has no room to wait. Its ticket is unread, so the class's format is unknown.
+func encodeBusyReply() []byte {
+	var w writer
+	headers := []header{{name: "Retry-After", number: 1}, {name: "Content-Type", text: "text/plain"}}
+	w.denial(http.StatusServiceUnavailable, headers, "Too many bodies are waiting to be counted. Retry in 1 second.")
+	return w
+}
+
+func (w *writer) denial(httpStatus int, headers []header, content string) {
 	status := w.open(1)
 	w.varint(1, uint64(codes.PermissionDenied))
 	w.close(status)
@@ -105,7 +106,6 @@ func encodeCheckReply(d *limiter.Decision) []byte {
 	w.headerOptions(2, headers)
 	w.text(3, content)
 	w.close(denied)
-	return w
 }
 
 func (w *writer) headerOptions(number protowire.Number, headers []header) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/bodycall"
 	"envoy-rls/internal/limiter"
 )
 
@@ -124,6 +125,9 @@ func (w *writer) metadata(d *limiter.Decision) {
 	w.member(decided, descriptors.KeyDecided, "")
 	w.member(d.Next.Body, descriptors.KeyBody, "")
 	w.member(d.Next.Body, descriptors.KeyTicket, d.Ticket)
+	if d.Next.Body {
+		w.member(true, bodycall.KeyLane, laneOf(&d.Plan.Caller))
+	}
 	w.member(d.Next.Release, descriptors.KeyLease, d.Ticket)
 	w.member(d.Next.Charge, descriptors.KeyCharge, d.Ticket)
 	w.member(d.Next.Rejected, descriptors.KeyGuarded, d.Ticket)

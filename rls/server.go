@@ -31,11 +31,6 @@ const (
 	MaxBodyBytes = 16 << 20
 	// DefaultConnectionAge is how soon a new replica gets its share of long-lived connections.
 	DefaultConnectionAge = 2 * time.Minute
-
-	// bodiesAtOnce bounds the memory of the body stage. Other bodies wait in Envoy, held back by flow control.
-	bodiesAtOnce = 16
-	// smallBody is a size that needs no such bound.
-	smallBody = 64 << 10
 )
 
 // Options has a working zero value.
@@ -54,7 +49,8 @@ type Server struct {
 	options Options
 	grpc    *grpc.Server
 	health  *health.Server
-	bodies  chan struct{}
+
+	smallBodies, largeBodies *bodyQueue
 }
 
 // NewServer returns a server that is ready to Serve.
@@ -64,7 +60,7 @@ func NewServer(l *limiter.Limiter, options Options) *Server {
 		grpc.MaxRecvMsgSize(2 * MaxBodyBytes),
 		// Workers keep their grown stacks, and fixed windows spare the pings that would measure the link.
 		grpc.NumStreamWorkers(256),
-		grpc.StaticStreamWindowSize(smallBody),
+		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(16 << 20),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
 			MaxConnectionAge: cmp.Or(options.ConnectionAge, DefaultConnectionAge), MaxConnectionAgeGrace: time.Minute,
@@ -76,7 +72,8 @@ func NewServer(l *limiter.Limiter, options Options) *Server {
 	}
 	s := &Server{
 		limiter: l, options: options,
-		grpc: grpc.NewServer(settings...), health: health.NewServer(), bodies: make(chan struct{}, bodiesAtOnce),
+		grpc: grpc.NewServer(settings...), health: health.NewServer(),
+		smallBodies: newBodyQueue(smallBodyLimits), largeBodies: newBodyQueue(largeBodyLimits),
 	}
 	s.grpc.RegisterService(&grpc.ServiceDesc{
 		ServiceName: limitService, Methods: []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: s.shouldRateLimit}},
@@ -124,32 +121,4 @@ func (s *Server) decide(ctx context.Context, call *limitCall) []byte {
 	defer d.Recycle()
 	s.report(ctx, started, limitService+"/ShouldRateLimit", d)
 	return encodeReply(d, len(call.request.Descriptors))
-}
-
-func (s *Server) check(_ any, stream grpc.ServerStream) error {
-	select {
-	case s.bodies <- struct{}{}:
-	case <-stream.Context().Done():
-		return stream.Context().Err()
-	}
-	var message rawMessage
-	err := stream.RecvMsg(&message)
-	if len(message) <= smallBody {
-		<-s.bodies
-	} else {
-		defer func() { <-s.bodies }()
-	}
-	if err != nil {
-		return err
-	}
-	started := time.Now()
-	var d *limiter.Decision
-	if call, err := decodeCheck(message); err != nil {
-		d = s.limiter.Refuse("")
-	} else {
-		call.body.TooLarge = call.body.TooLarge || len(call.body.Content) > maxBodyOf(stream.Context())
-		d = s.limiter.DecideBody(stream.Context(), call.ticket, &call.body)
-	}
-	s.report(stream.Context(), started, checkService+"/Check", d)
-	return stream.SendMsg(rawReply(encodeCheckReply(d)))
 }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -60,7 +62,7 @@ func (f *generateFlags) attach(command *cobra.Command, service string, generate 
 }
 
 var (
-	sizeForm   = regexp.MustCompile(`(?i)^(\d{1,9}) ?(?:([km])i?)?b?$`)
+	sizeForm   = regexp.MustCompile(`(?i)^(\d{1,9}) ?(?:([kmg])i?)?b?$`)
 	originForm = regexp.MustCompile(`^(\*|[a-z][a-z0-9+.-]*://[\w.:\[\]-]+)$`)
 )
 
@@ -99,14 +101,14 @@ func (f *generateFlags) resolve() error {
 	return nil
 }
 
-// parseSize is 0 for what it cannot read. K and M are powers of two, however they are spelled.
+// parseSize is 0 for what it cannot read. K, M and G are powers of two, however they are spelled.
 func parseSize(text string) int64 {
 	match := sizeForm.FindStringSubmatch(text)
 	if match == nil {
 		return 0
 	}
 	size, _ := strconv.ParseInt(match[1], 10, 64)
-	return size << map[string]int{"k": 10, "m": 20}[strings.ToLower(match[2])]
+	return size << map[string]int{"k": 10, "m": 20, "g": 30}[strings.ToLower(match[2])]
 }
 
 // addressFlag holds host:port.
@@ -138,6 +140,12 @@ func (f addressFlag) Set(text string) (err error) {
 
 const localService = "127.0.0.1:8081"
 
+const (
+	mebibyte = 1 << 20
+	// leastMaxMemory leaves room for an idle Envoy and one body of the largest size.
+	leastMaxMemory = 128 * mebibyte
+)
+
 func newGenerateEnvoyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "envoy --policy PATH --upstream ADDRESS",
@@ -150,8 +158,19 @@ func newGenerateEnvoyCommand() *cobra.Command {
 	flags.Var(addressFlag{&gateway.Upstream, false}, "upstream", "your application")
 	flags.Var(addressFlag{&gateway.Admin, true}, "admin", "where Envoy serves its admin pages; off unless set")
 	flags.StringVar(&gateway.AccessLog, "access-log", "", "`file` for a log that replay can read, such as /dev/stdout")
+	flags.DurationVar(&gateway.BodyTimeout, "body-timeout", envoy.DefaultBodyTimeout,
+		"longest that an upload may take on routes whose limits read the body")
+	maxMemory := flags.String("max-memory", fmt.Sprintf("%dMiB", envoy.DefaultMaxMemory/mebibyte),
+		"`size` of Envoy's heap at which it drops large uploads on those routes")
 	_ = command.MarkFlagRequired("upstream")
 	new(generateFlags).attach(command, localService, func(options envoy.Options) ([]byte, error) {
+		gateway.MaxMemory = uint64(parseSize(*maxMemory))
+		if gateway.MaxMemory < leastMaxMemory {
+			return nil, usageErrorf("--max-memory must be a size of at least %dMiB", leastMaxMemory/mebibyte)
+		}
+		if gateway.BodyTimeout < time.Second {
+			return nil, usageErrorf("--body-timeout must be at least 1s")
+		}
 		if len(options.Chain.Identity.Issuers) == 0 {
 			command.PrintErrln("note: the policy has no identity.jwt, so this Envoy verifies nobody, and every request is anonymous")
 		}

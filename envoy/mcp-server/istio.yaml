@@ -2,6 +2,10 @@
 # Generate it again after a change to domain, identity, the first guard, or the source of a charge.
 # Each INSERT_FIRST goes before the last, so those filters are listed in reverse.
 
+# Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+# If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
+# To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager.
+
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: {name: envoy-rls, namespace: istio-system}
@@ -365,6 +369,9 @@ spec:
               initial_metadata:
                 - {key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}
                 - {key: x-envoy-rls-max-body, value: "4194304"}
+                - {key: x-envoy-rls-size, value: "%BYTES_RECEIVED%"}
+                - key: x-envoy-rls-lane
+                  value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:lane)%"
               retry_policy:
                 retry_back_off: {base_interval: "0.005s", max_interval: 30s}
                 num_retries: 6

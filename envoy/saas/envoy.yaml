@@ -15,7 +15,33 @@ static_resources:
                   virtual_hosts:
                     - name: all
                       domains: ["*"]
-                      routes: [{match: {prefix: /}, route: {cluster: upstream, timeout: 0s}}]
+                      routes:
+                        - name: small-upload
+                          match:
+                            prefix: /
+                            headers: [{name: content-length, range_match: {end: "65537"}}]
+                            dynamic_metadata:
+                              - {filter: envoy-rls, path: [{key: uploading}], value: {bool_match: true}}
+                          route:
+                            cluster: upstream
+                            timeout: 0s
+                            max_stream_duration: {max_stream_duration: 60s}
+                        - name: large-upload
+                          match:
+                            prefix: /
+                            dynamic_metadata:
+                              - {filter: envoy-rls, path: [{key: uploading}], value: {bool_match: true}}
+                          route:
+                            cluster: upstream
+                            timeout: 0s
+                            idle_timeout: 60s
+                            max_stream_duration: {max_stream_duration: 60s}
+                        - match: {prefix: /}
+                          route:
+                            cluster: upstream
+                            timeout: 0s
+                            idle_timeout: 0s
+                            retry_policy: {per_try_idle_timeout: 3600s}
                 http_filters:
                   # At a stream's end: releases a lease, and makes the charges that depend on the response.
                   - name: envoy-rls.settle
@@ -301,6 +327,38 @@ static_resources:
                               - name: access_token
                                 string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\..*"}}
                           requires: {provider_name: issuer-1}
+                  # Moves a request whose body will be read to a route that limits how long Envoy holds it.
+                  - name: envoy-rls.upload
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                      xds_matcher:
+                        matcher_list:
+                          matchers:
+                            - predicate:
+                                not_matcher:
+                                  single_predicate:
+                                    input:
+                                      name: body
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DynamicMetadataInput
+                                        filter: envoy.filters.http.ratelimit
+                                        path: [{key: body}]
+                                    custom_match:
+                                      name: is-true
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.metadata.v3.Metadata
+                                        value: {bool_match: true}
+                              on_match:
+                                action:
+                                  name: skip
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                      extension_config:
+                        name: envoy.filters.http.lua
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                          default_source_code:
+                            inline_string: "function envoy_on_request(request) request:streamInfo():dynamicMetadata():set('envoy-rls', 'uploading', true) request:clearRouteCache() end"
                   # Runs only when the decision asks: counts what is in the body, and answers the usage route.
                   - name: envoy-rls.body
                     typed_config:
@@ -311,6 +369,9 @@ static_resources:
                         initial_metadata:
                           - {key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}
                           - {key: x-envoy-rls-max-body, value: "4194304"}
+                          - {key: x-envoy-rls-size, value: "%BYTES_RECEIVED%"}
+                          - key: x-envoy-rls-lane
+                            value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:lane)%"
                         retry_policy:
                           retry_back_off: {base_interval: "0.005s", max_interval: 30s}
                           num_retries: 6
@@ -336,6 +397,38 @@ static_resources:
                           - {exact: upgrade}
                           - {exact: x-envoy-auth-partial-body}
                       encode_raw_headers: true
+                  # Moves it back, so that its response may take as long as any other.
+                  - name: envoy-rls.uploaded
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                      xds_matcher:
+                        matcher_list:
+                          matchers:
+                            - predicate:
+                                not_matcher:
+                                  single_predicate:
+                                    input:
+                                      name: body
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DynamicMetadataInput
+                                        filter: envoy.filters.http.ratelimit
+                                        path: [{key: body}]
+                                    custom_match:
+                                      name: is-true
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.metadata.v3.Metadata
+                                        value: {bool_match: true}
+                              on_match:
+                                action:
+                                  name: skip
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                      extension_config:
+                        name: envoy.filters.http.lua
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                          default_source_code:
+                            inline_string: "function envoy_on_request(request) request:streamInfo():dynamicMetadata():set('envoy-rls', 'uploading', false) request:clearRouteCache() end"
                   # Keeps the response headers that carry a cost, for settle.
                   - name: envoy-rls.costs
                     typed_config:
@@ -347,7 +440,9 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
                 http2_protocol_options: {max_concurrent_streams: 100, initial_stream_window_size: 1048576}
-                stream_idle_timeout: 3600s
+                stream_idle_timeout: 0s
+                stream_flush_timeout: 3600s
+                request_headers_timeout: 60s
                 use_remote_address: true
                 normalize_path: true
                 merge_slashes: true
@@ -465,3 +560,20 @@ static_resources:
             max_retries: 1000000000
 layered_runtime:
   layers: [{name: static, static_layer: {http.max_requests_per_io_cycle: 1}}]
+overload_manager:
+  refresh_interval: "0.050s"
+  resource_monitors:
+    - name: envoy.resource_monitors.fixed_heap
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+        max_heap_size_bytes: "1610612736"
+  actions:
+    - name: envoy.overload_actions.reduce_timeouts
+      triggers:
+        - name: envoy.resource_monitors.fixed_heap
+          scaled: {scaling_threshold: 0.5, saturation_threshold: 1}
+      typed_config:
+        "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+        timer_scale_factors: [{timer: HTTP_DOWNSTREAM_STREAM_IDLE, min_scale: {}}]
+    - name: envoy.overload_actions.shrink_heap
+      triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.25}}]

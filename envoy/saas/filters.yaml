@@ -11,6 +11,10 @@
 # On the listener, per_connection_buffer_limit_bytes of at most 1048576, as its default is.
 # In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.
 
+# Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+# If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
+# To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager.
+
 http_filters:
   # At a stream's end: releases a lease, and makes the charges that depend on the response.
   - name: envoy-rls.settle
@@ -306,6 +310,9 @@ http_filters:
         initial_metadata:
           - {key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}
           - {key: x-envoy-rls-max-body, value: "4194304"}
+          - {key: x-envoy-rls-size, value: "%BYTES_RECEIVED%"}
+          - key: x-envoy-rls-lane
+            value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:lane)%"
         retry_policy:
           retry_back_off: {base_interval: "0.005s", max_interval: 30s}
           num_retries: 6
