@@ -97,7 +97,8 @@ func Istio(o Options, workload Workload) ([]byte, error) {
 		add("CLUSTER", outbound, "ADD", cluster)
 	}
 	notes := []string{
-		o.heading("istio"), "Each INSERT_FIRST goes before the last, so those filters are listed in reverse.", "", uploadNote,
+		o.heading("istio"), "Each INSERT_FIRST goes before the last, so those filters are listed in reverse.",
+		"", uploadNote,
 	}
 	return render(strings.Join(notes, "\n"), resource)
 }

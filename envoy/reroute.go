@@ -54,7 +54,8 @@ func skipUnlessBodyIsRead() *xdsmatcherv3.Matcher {
 	bodyIsRead := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
 			Input: matcherExtension("body", &inputsv3.DynamicMetadataInput{
-				Filter: descriptors.TicketNamespace, Path: []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: bodyKey}},
+				Filter: descriptors.TicketNamespace,
+				Path:   []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: bodyKey}},
 			}),
 			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_CustomMatch{
 				CustomMatch: matcherExtension("is-true", &metadatamatcherv3.Metadata{Value: isTrue()}),
@@ -62,12 +63,12 @@ func skipUnlessBodyIsRead() *xdsmatcherv3.Matcher {
 		},
 	}}
 	skip := &xdsmatcherv3.Matcher_OnMatch_Action{Action: matcherExtension("skip", &actionv3.SkipFilter{})}
-	rule := &xdsmatcherv3.Matcher_MatcherList_FieldMatcher{
-		Predicate: &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: bodyIsRead}},
-		OnMatch:   &xdsmatcherv3.Matcher_OnMatch{OnMatch: skip},
-	}
+	bodyIsUnread := &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: bodyIsRead}
+	rules := []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{{
+		Predicate: &predicate{MatchType: bodyIsUnread}, OnMatch: &xdsmatcherv3.Matcher_OnMatch{OnMatch: skip},
+	}}
 	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{
-		MatcherList: &xdsmatcherv3.Matcher_MatcherList{Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{rule}},
+		MatcherList: &xdsmatcherv3.Matcher_MatcherList{Matchers: rules},
 	}}
 }
 

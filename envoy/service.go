@@ -133,7 +133,9 @@ func floodProofHTTP2() *httpv3.HttpProtocolOptions {
 		MaxOutboundFrames: wrapperspb.UInt32(beyondReach), MaxOutboundControlFrames: wrapperspb.UInt32(beyondReach),
 	}
 	explicit := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
-		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: http2},
+		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+			Http2ProtocolOptions: http2,
+		},
 	}
 	return &httpv3.HttpProtocolOptions{
 		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: explicit},

@@ -6,7 +6,7 @@ import (
 )
 
 // uploadNote is for an Envoy whose routes and bootstrap are not ours.
-const uploadNote = `Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+const uploadNote = `Envoy holds each body that a limit reads, and these filters cannot end one that stalls.
 If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
 To bound their memory too, see what ` + "`envoy-rls generate envoy`" + ` prints for routes and overload_manager.`
 

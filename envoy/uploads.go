@@ -48,10 +48,11 @@ func (g Gateway) uploadRoutes() []*routev3.Route {
 		route.GetRoute().MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: timeout}
 		return route
 	}
+	smallSizes := &typev3.Int64Range{End: bodycall.Small + 1}
 	small := uploadRoute("small-upload")
 	small.Match.Headers = []*routev3.HeaderMatcher{{
 		Name:                 "content-length",
-		HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: &typev3.Int64Range{End: bodycall.Small + 1}},
+		HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: smallSizes},
 	}}
 	large := uploadRoute("large-upload")
 	large.GetRoute().IdleTimeout = timeout

@@ -96,10 +96,14 @@ func TestTheBacklogIsBoundedForALaneAndForAll(t *testing.T) {
 
 func TestACallerCannotChangeLanes(t *testing.T) {
 	user := func(name, token, address string) string {
-		entries := descriptors.Entries{{Key: descriptors.EntrySubject, Value: name}, {Key: descriptors.EntryTokenID, Value: token}}
+		entries := descriptors.Entries{
+			{Key: descriptors.EntrySubject, Value: name}, {Key: descriptors.EntryTokenID, Value: token},
+		}
 		return laneOf(&descriptors.Caller{Verified: true, Entries: entries, Address: netip.MustParseAddr(address)})
 	}
-	visitor := func(address string) string { return laneOf(&descriptors.Caller{Address: netip.MustParseAddr(address)}) }
+	visitor := func(address string) string {
+		return laneOf(&descriptors.Caller{Address: netip.MustParseAddr(address)})
+	}
 	alice := user("alice", "one", "192.0.2.1")
 	testbed.Equal(t, "with another token and address", user("alice", "two", "192.0.2.2"), alice)
 	testbed.Equal(t, "another user shares the lane", user("bob", "one", "192.0.2.1") == alice, false)

@@ -11,7 +11,7 @@
 # On the listener, per_connection_buffer_limit_bytes of at most 1048576, as its default is.
 # In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.
 
-# Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+# Envoy holds each body that a limit reads, and these filters cannot end one that stalls.
 # If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
 # To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager.
 

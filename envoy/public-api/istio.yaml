@@ -2,7 +2,7 @@
 # Generate it again after a change to domain, identity, the first guard, or the source of a charge.
 # Each INSERT_FIRST goes before the last, so those filters are listed in reverse.
 
-# Envoy holds a body that a limit reads until it is whole, and these filters cannot end one that stalls.
+# Envoy holds each body that a limit reads, and these filters cannot end one that stalls.
 # If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
 # To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager.
 

@@ -18,12 +18,13 @@ func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
 		const flood, size = 64, 2 << 20
 		var mu sync.Mutex
 		var arrivals []string
-		s := start(t, setup{policy: floodBodyPolicy, upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		record := func(w http.ResponseWriter, r *http.Request) {
 			mu.Lock()
 			arrivals = append(arrivals, r.URL.RawQuery)
 			mu.Unlock()
 			sample.Echo(w, r)
-		})})
+		}
+		s := start(t, setup{policy: floodBodyPolicy, upstream: http.HandlerFunc(record)})
 		only := s.replicas[0]
 		floodStartEnvoy(s, envoy, replicaMayPause(t, floodConfig(s, only.grpc)))
 		large, small := padded(size), sample.ToolCalls("search", 1)
@@ -32,7 +33,8 @@ func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
 
 		var uploads []floodUpload
 		upload := func(name, user, body string) {
-			uploads = append(uploads, floodStartUpload(s, request{line: "POST /mcp?" + name, token: tokenOf(user), body: body}))
+			call := request{line: "POST /mcp?" + name, token: tokenOf(user), body: body}
+			uploads = append(uploads, floodStartUpload(s, call))
 		}
 		for range flood {
 			upload("flood", "mallory", large)
@@ -43,7 +45,7 @@ func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
 		floodAwait(s, floodLimitCalls, 1+len(uploads))
 
 		// The pause lines the body calls up, with the flood in front.
-		signal(t, only.Process, syscall.SIGSTOP)
+		floodPause(t, only.Process)
 		for _, u := range uploads[:flood] {
 			u.finish()
 		}

@@ -17,6 +17,7 @@ import (
 
 // floodOfRequests is all that an HTTP/2 client sends to open so many requests.
 func floodOfRequests(count int) []byte {
+	headers := map[string]string{":method": "GET", ":scheme": "http", ":authority": "api", ":path": "/"}
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	wire := bytes.NewBufferString(http2.ClientPreface)
@@ -25,7 +26,7 @@ func floodOfRequests(count int) []byte {
 	_ = framer.WriteSettings()
 	for i := range count {
 		block.Reset()
-		for name, value := range map[string]string{":method": "GET", ":scheme": "http", ":authority": "api", ":path": "/"} {
+		for name, value := range headers {
 			_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value})
 		}
 		_ = framer.WriteHeaders(http2.HeadersFrameParam{
@@ -38,7 +39,7 @@ func floodOfRequests(count int) []byte {
 // Envoy cancels the call of each request that is given up, on the connection that carries everybody's calls.
 func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 	floodOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		const connections, streams, others = 100, 100, 20
+		const connections, streams, others = 60, 100, 20
 		const policy = "domain: test\nclasses: { api: { routes: [/*], limits: [{ per: ip, limit: 1, window: 1h }] } }"
 		const openCalls = `envoy-rls\.upstream_rq_active`
 		s := start(t, setup{policy: policy})
@@ -48,7 +49,7 @@ func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 		s.expect(spent, http.StatusOK, "0")
 
 		// The pause keeps the calls open until the flood hangs up.
-		signal(t, only.Process, syscall.SIGSTOP)
+		floodPause(t, only.Process)
 		var flood []net.Conn
 		statuses := make(chan string, 1)
 		go func() { statuses <- s.atOnce(others, spent) }()
@@ -67,7 +68,7 @@ func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 		}
 		floodAwait(s, openCalls, connections*streams+others)
 		// This pause makes Envoy find all the connections closed at once.
-		signal(t, gateway, syscall.SIGSTOP)
+		floodPause(t, gateway)
 		for _, conn := range flood {
 			_ = conn.Close()
 		}

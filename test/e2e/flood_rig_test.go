@@ -3,8 +3,11 @@ package e2e
 import (
 	"fmt"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"envoy-rls/internal/process"
 	"envoy-rls/internal/testbed"
@@ -23,6 +26,29 @@ func floodAwait(s *stack, pattern string, least int) {
 	testbed.Eventually(s.t, 30*time.Second, func() error {
 		if got := s.stat(pattern); got < least {
 			return fmt.Errorf("Envoy's %s is %d, below %d", pattern, got, least)
+		}
+		return nil
+	})
+}
+
+// floodPause returns once every thread of the process has stopped, which a signal alone does not wait for.
+func floodPause(t *testing.T, p *process.Process) {
+	t.Helper()
+	const stopped = "T"
+	signal(t, p, syscall.SIGSTOP)
+	testbed.Eventually(t, 10*time.Second, func() error {
+		threads, err := procfs.AllThreads(p.PID())
+		if err != nil {
+			return err
+		}
+		for _, thread := range threads {
+			stat, err := thread.Stat()
+			if err != nil {
+				return err
+			}
+			if stat.State != stopped {
+				return fmt.Errorf("thread %d is in the state %s", thread.PID, stat.State)
+			}
 		}
 		return nil
 	})

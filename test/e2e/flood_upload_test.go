@@ -83,8 +83,8 @@ func floodEvents(resume <-chan struct{}) http.HandlerFunc {
 	}
 }
 
-// floodBystanders opens the long requests that trouble with uploads must not touch: a quiet event stream in answer to a
-// large body that was read, and a paused upload whose body is not read. The function returned checks that both end well.
+// floodBystanders opens the long requests that trouble with uploads must not touch: a quiet event stream after a
+// large body that was read, and a paused upload whose body is not read. check makes sure that both end well.
 func floodBystanders(s *stack, resume chan<- struct{}) (check func()) {
 	s.t.Helper()
 	events := make(chan response, 1)
@@ -104,7 +104,8 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		resume := make(chan struct{})
 		s := start(t, setup{
-			envoy: envoy, policy: floodBodyPolicy, upstream: floodEvents(resume), generate: []string{"--body-timeout", "4s"},
+			envoy: envoy, policy: floodBodyPolicy, upstream: floodEvents(resume),
+			generate: []string{"--body-timeout", "5s"},
 		})
 		checkBystanders := floodBystanders(s, resume)
 

@@ -44,7 +44,8 @@ func replicaTrio(t *testing.T, envoy, policy string) *stack {
 	t.Helper()
 	s := start(t, setup{policy: policy})
 	third := serve(t, s.storeFlags("--store-timeout", "5s")...)
-	config := s.generate("envoy", "--listen", s.gateway, "--admin", s.admin, "--upstream", s.upstream, "--rls", third.grpc)
+	config := s.generate("envoy",
+		"--listen", s.gateway, "--admin", s.admin, "--upstream", s.upstream, "--rls", third.grpc)
 	s.replicas = append(s.replicas, third)
 	s.startEnvoy(envoy, replicaMayPause(t, config))
 	return s
@@ -82,14 +83,15 @@ func TestACallThatReachedAReplicaIsNotSentAgain(t *testing.T) {
 		s := start(t, setup{policy: replicaPolicy})
 		lossy := testbed.StartProxy(t, s.replicas[0].grpc)
 		config := floodConfig(s, lossy.Address, "--on-service-failure", "closed")
-			s.startEnvoy(envoy, replicaMayPause(t, config))
+		s.startEnvoy(envoy, replicaMayPause(t, config))
 		// One connection stays on one of Envoy's workers, and so on one connection to the replica.
 		client := request{}.client()
 		defer client.CloseIdleConnections()
 		testbed.Equal(t, "the first request", s.sendBy(client, request{}).remaining(), "999")
 
 		lossy.DropNextReply()
-		testbed.Equal(t, "the request whose answer is lost", s.sendBy(client, request{}).status, http.StatusServiceUnavailable)
+		lost := s.sendBy(client, request{})
+		testbed.Equal(t, "the request whose answer is lost", lost.status, http.StatusServiceUnavailable)
 		testbed.Equal(t, "retries", s.stat(`upstream_rq_retry:`), 0)
 		testbed.Equal(t, "the next request", s.sendBy(client, request{}).remaining(), "997")
 	})
