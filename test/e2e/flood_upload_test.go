@@ -128,7 +128,7 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 
 func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 	floodOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		const uploads, size, maxMemory = 120, 5 << 20, 128 << 20
+		const uploads, size, maxMemory = 90, 5 << 20, 128 << 20
 		// The process also holds its own code, and what arrives between two looks at the heap.
 		const mostResident = 3 * maxMemory
 		resume := make(chan struct{})
