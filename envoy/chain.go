@@ -126,9 +126,17 @@ func (o Options) body() *extauthzv3.ExtAuthz {
 		WithRequestBody:           &extauthzv3.BufferSettings{MaxRequestBytes: max(o.maxBody(), leastBodyCap), PackAsBytes: true},
 		EncodeRawHeaders:          true,
 		AllowedHeaders: &matcherv3.ListStringMatcher{
-			Patterns: exactly("content-type", "content-encoding", "upgrade", "x-envoy-auth-partial-body"),
+			Patterns: exactly(o.bodyHeaders()...),
 		},
 	}
+}
+
+func (o Options) bodyHeaders() []string {
+	names := []string{"content-type", "content-encoding", "upgrade", "x-envoy-auth-partial-body"}
+	for _, source := range o.Chain.BodyHeaders {
+		names = append(names, source.Header)
+	}
+	return names
 }
 
 func exactly(texts ...string) (matchers []*matcherv3.StringMatcher) {

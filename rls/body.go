@@ -54,7 +54,12 @@ func numberIn(ctx context.Context, name string, otherwise int) int {
 }
 
 // check is the body stage.
-func (s *Server) check(_ any, stream grpc.ServerStream) error {
+func (s *Server) check(_ any, stream grpc.ServerStream) (err error) {
+	defer func() {
+		if s.survive(recover()) {
+			err = stream.SendMsg(rawReply(failedCheckReply()))
+		}
+	}()
 	ctx := stream.Context()
 	announced := announcementOf(ctx)
 	queue := s.smallBodies
@@ -63,7 +68,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) error {
 	}
 	turn, err := queue.join(announced.lane, min(announced.size, streamWindow))
 	if err != nil {
-		return stream.SendMsg(rawReply(encodeBusyReply()))
+		return stream.SendMsg(rawReply(encodeCheckReply(s.limiter.Refuse("", limiter.TooManyBodies))))
 	}
 	defer turn.leave()
 	if err := turn.takePlace(ctx); err != nil {
@@ -85,7 +90,7 @@ func (s *Server) decideBody(ctx context.Context, message []byte, maxSize int) []
 	var d *limiter.Decision
 	call, err := decodeCheck(message)
 	if err != nil {
-		d = s.limiter.Refuse("")
+		d = s.limiter.Refuse("", limiter.BadCall)
 	} else {
 		call.body.TooLarge = call.body.TooLarge || len(call.body.Content) > maxSize
 		d = s.limiter.DecideBody(ctx, call.ticket, &call.body)

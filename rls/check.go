@@ -50,7 +50,8 @@ func (c *checkRequest) addHeader(name, value []byte) {
 		}
 		*into += string(value)
 	}
-	switch strings.ToLower(string(name)) {
+	lower := strings.ToLower(string(name))
+	switch lower {
 	case "content-type":
 		join(&c.body.ContentType)
 	case "content-encoding":
@@ -59,6 +60,18 @@ func (c *checkRequest) addHeader(name, value []byte) {
 		join(&c.body.Upgrade)
 	case "x-envoy-auth-partial-body":
 		c.body.TooLarge = c.body.TooLarge || string(value) == "true"
+	default:
+		c.keepFirst(lower, value)
+	}
+}
+
+// keepFirst takes of a repeated header what the limit filter takes.
+func (c *checkRequest) keepFirst(name string, value []byte) {
+	if c.body.Headers == nil {
+		c.body.Headers = map[string]string{}
+	}
+	if _, repeated := c.body.Headers[name]; !repeated {
+		c.body.Headers[name] = string(value)
 	}
 }
 
@@ -84,14 +97,6 @@ func encodeCheckReply(d *limiter.Decision) []byte {
 		headers = append(headers, header{name: "Content-Type", text: contentJSON}, header{name: "Cache-Control", text: "no-store"})
 	}
 	w.denial(httpStatus, headers, content)
-	return w
-}
-
-// encodeBusyReply turns away a body that has no room to wait. Its ticket is unread, so the class's format is unknown.
-func encodeBusyReply() []byte {
-	var w writer
-	headers := []header{{name: "Retry-After", number: 1}, {name: "Content-Type", text: "text/plain"}}
-	w.denial(http.StatusServiceUnavailable, headers, "Too many bodies are waiting to be counted. Retry in 1 second.")
 	return w
 }
 

@@ -117,6 +117,8 @@ func explain(d *limiter.Decision) string {
 		return fmt.Sprintf("Too many requests at once: the limit is %d. %s", d.Plan.Buckets[d.Refusing].Limit, retry)
 	case limiter.StoreUnavailable:
 		return "Rate limits cannot be checked just now. " + retry
+	case limiter.TooManyBodies:
+		return "Too many bodies are waiting to be counted. " + retry
 	case limiter.Suspended:
 		return "Access is suspended. Waiting will not help."
 	case limiter.Ambiguous:

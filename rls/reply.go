@@ -39,14 +39,17 @@ func encodeReply(d *limiter.Decision, descriptorCount int) []byte {
 	// Headers append, so when the body stage follows they are left to it.
 	if !d.Next.Body {
 		var room [5]header
-		headers, body := answer(d, room[:0])
-		for _, h := range headers {
-			w.header(3, h)
-		}
-		w.text(5, body)
+		w.answer(answer(d, room[:0]))
 	}
 	w.metadata(d)
 	return w
+}
+
+func (w *writer) answer(headers []header, body string) {
+	for _, h := range headers {
+		w.header(3, h)
+	}
+	w.text(5, body)
 }
 
 // classStatus is the same for every descriptor, since they are read as one request.
@@ -66,6 +69,8 @@ func (w *writer) ruleStatus(d *limiter.Decision, descriptor int) {
 	case slices.Contains(d.Plan.Unlimited, descriptor):
 		w.varint(1, codeOK)
 		w.varint(3, math.MaxUint32)
+	case i >= 0 && d.States != nil && d.States[i].Unknown:
+		w.varint(1, codeOK)
 	case i < 0 || d.States == nil:
 		w.varint(1, codeOf(d.Reason.Passes() || i < 0 && d.Reason != limiter.BadCall))
 	default:

@@ -41,6 +41,8 @@ type Options struct {
 	Tracer trace.Tracer
 	// Answered, if set, hears how long each decision took.
 	Answered func(time.Duration)
+	// Panicked, if set, hears of each call that was refused for a fault in the service, with the stack.
+	Panicked func(error)
 }
 
 // Server serves one limiter.
@@ -101,7 +103,12 @@ func (s *Server) Stop(grace time.Duration) {
 	s.grpc.GracefulStop()
 }
 
-func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
+func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (answer any, err error) { //nolint:revive // gRPC fixes the order.
+	defer func() {
+		if s.survive(recover()) {
+			answer, err = rawReply(failedLimitReply()), nil
+		}
+	}()
 	call := limitCalls.Get().(*limitCall)
 	defer limitCalls.Put(call)
 	if err := decode(call); err != nil {
@@ -114,7 +121,7 @@ func (s *Server) decide(ctx context.Context, call *limitCall) []byte {
 	started := time.Now()
 	var d *limiter.Decision
 	if call.err != nil {
-		d = s.limiter.Refuse(call.request.Domain)
+		d = s.limiter.Refuse(call.request.Domain, limiter.BadCall)
 	} else {
 		d = s.limiter.Decide(ctx, &call.request)
 	}

@@ -3,6 +3,7 @@ package rls_test
 import (
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ type service struct {
 	clock   storetest.Clock
 	limiter *limiter.Limiter
 	metrics *metrics.Metrics
+	panics  atomic.Int64
 }
 
 // noon is Unix time 1803902400.
@@ -56,7 +58,7 @@ func serveOn(t *testing.T, policy string, counts store.Store) *service {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := rls.NewServer(s.limiter, rls.Options{})
+	server := rls.NewServer(s.limiter, rls.Options{Panicked: func(error) { s.panics.Add(1) }})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Stop(time.Second) })
 	s.Client = testbed.Dial(t, listener.Addr().String())

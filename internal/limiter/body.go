@@ -14,7 +14,7 @@ import (
 func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content *body.Request) *Decision {
 	t := decodeTicket(encodedTicket)
 	if t == nil {
-		return l.Refuse("")
+		return l.Refuse("", BadCall)
 	}
 	return l.DecideBodyInProcess(ctx, t, content)
 }

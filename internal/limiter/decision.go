@@ -39,6 +39,8 @@ const (
 	BadBody Reason = "unreadable_body"
 	// BadCall is a call that is malformed, or past the stated limits of size.
 	BadCall Reason = "request_too_large"
+	// TooManyBodies is a body that has no room to wait for its turn.
+	TooManyBodies Reason = "too_many_bodies"
 )
 
 // Passes reports whether the request may go on.
@@ -202,6 +204,8 @@ func (d *Decision) Refusal() descriptors.Refusal {
 // HTTPStatus is the status of a refusal.
 func (d *Decision) HTTPStatus() int {
 	switch {
+	case d.Reason == TooManyBodies:
+		return http.StatusServiceUnavailable
 	case d.Reason == BadBody && errors.Is(d.BodyError, body.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
 	case d.Reason == BadBody, d.Reason == TooCostly && d.RPC != nil && d.RPC.Batch:

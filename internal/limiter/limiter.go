@@ -176,10 +176,13 @@ func isRejectedJWT(message string) bool {
 	return message != "" && message != "Jwt is missing" && !strings.HasPrefix(message, "Jwt is not in the form")
 }
 
-// Refuse answers a call that could not be read whole.
-func (l *Limiter) Refuse(domain string) *Decision {
+// Refuse answers a call that was not read whole.
+func (l *Limiter) Refuse(domain string, reason Reason) *Decision {
 	d := newDecision(l.Policies().Domain(domain), domain, descriptors.StageLimit)
-	d.Reason = BadCall
+	d.Reason = reason
+	if reason == TooManyBodies {
+		d.retryAfter(0)
+	}
 	return l.observe(d)
 }
 

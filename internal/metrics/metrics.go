@@ -36,7 +36,7 @@ type Metrics struct {
 	decisions, clientDecisions, refusals, shadowRefusals, nearLimit *prometheus.CounterVec
 	unmatched, staleChain, authFailures, undecided, reloads         *prometheus.CounterVec
 	chargesLost, refundsLost                                        *prometheus.CounterVec
-	unknownDomain, storeErrors                                      prometheus.Counter
+	unknownDomain, storeErrors, panics                              prometheus.Counter
 	storeUp, storeOwed, reloadOK                                    prometheus.Gauge
 	duration, roundTrip, batchSize                                  prometheus.Histogram
 	refusedCallers                                                  *distinctCounter
@@ -77,6 +77,7 @@ func New(version string) *Metrics {
 		storeOwed:       gauge("store_owed", "Charges, refunds and releases that have yet to reach the store."),
 		reloads:         counters("policy_reloads_total", "Changes of the policy's files.", "result"),
 		unknownDomain:   counters("unknown_domain_requests_total", "Requests that passed because no policy has their domain.").WithLabelValues(),
+		panics:          counters("panics_total", "Calls that were refused for a fault in the service.").WithLabelValues(),
 		storeErrors:     counters("store_errors_total", "Round trips to the store that failed.").WithLabelValues(),
 		storeUp:         gauge("store_up", "1 while every part of the store answers."),
 		reloadOK:        gauge("policy_last_reload_successful", "0 while the files differ from the policy in force."),
@@ -182,6 +183,9 @@ func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
 
 // Answered records how long a call took.
 func (m *Metrics) Answered(took time.Duration) { m.duration.Observe(took.Seconds()) }
+
+// Panicked records a call that ended in a panic.
+func (m *Metrics) Panicked() { m.panics.Inc() }
 
 // RoundTrip records a call to the store.
 func (m *Metrics) RoundTrip(operations int, took time.Duration, err error) {

@@ -22,13 +22,14 @@ type reporter struct {
 	events  *events.Writer
 	status  admin.Status
 
-	unknownDomain, staleChain rate.Sometimes
+	unknownDomain, staleChain, panics rate.Sometimes
 }
 
 func newReporter(options Options) *reporter {
 	r := &reporter{
 		metrics: metrics.New(options.Version), events: events.NewWriter(options.Events, options.Reopens),
 		unknownDomain: rate.Sometimes{Interval: time.Minute}, staleChain: rate.Sometimes{Interval: time.Minute},
+		panics: rate.Sometimes{Interval: time.Minute},
 	}
 	r.metrics.CountLosses(r.events.Lost, options.Logs.Dropped)
 	r.status.Update(func(s *admin.State) { s.Version, s.Store = options.Version, options.StoreName })
@@ -77,6 +78,11 @@ func (r *reporter) reloaded(set *descriptors.Set, err error) {
 	for _, policy := range set.Policies {
 		r.events.Emit(events.Event{Kind: events.PolicyReloaded, Domain: policy.Domain}, 1)
 	}
+}
+
+func (r *reporter) panicked(err error) {
+	r.metrics.Panicked()
+	r.panics.Do(func() { slog.Error("a call panicked, and was refused", "error", err) })
 }
 
 // RoundTrip implements store.Monitor.

@@ -87,7 +87,7 @@ func Run(ctx context.Context, policies *descriptors.Set, options Options) error 
 }
 
 func serve(l *limiter.Limiter, report *reporter, options Options) error {
-	options.RLS.Answered = report.metrics.Answered
+	options.RLS.Answered, options.RLS.Panicked = report.metrics.Answered, report.panicked
 	grpcServer := rls.NewServer(l, options.RLS)
 	mux := admin.NewMux(&report.status, report.metrics)
 	if options.ServeJSON {
