@@ -8,8 +8,11 @@ NEEDED_TOOLS = envoy-1.36.4 envoy-1.40.2 redis-server
 OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool envoy-rls-released
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZ_TIME ?= 30s
+# The time is for each Envoy. The seed 0 stands for a random one.
+SOAK_TIME ?= 10m
+SOAK_SEED ?= 0
 
-.PHONY: build install demo demo-up test lint fuzz bench generate dist clean
+.PHONY: build install demo demo-up test soak lint fuzz bench generate dist clean
 
 build:
 	$(call BUILD,build) -o bin/envoy-rls ./cmd/envoy-rls
@@ -27,6 +30,10 @@ test: $(NEEDED_TOOLS:%=.tools/bin/%)
 	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
 	go test -race -timeout 8m $$(go list ./... | grep -v /test/e2e)
 	go test -race -count=1 -timeout 8m ./test/e2e
+
+soak: $(NEEDED_TOOLS:%=.tools/bin/%)
+	go test -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds ./test/e2e \
+		-faults.duration $(SOAK_TIME) -faults.seed $(SOAK_SEED)
 
 lint: .tools/bin/golangci-lint
 	go vet ./...

@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"envoy-rls/internal/sample"
+)
+
+// faultWorkTime makes the requests of an in_flight limit overlap.
+const faultWorkTime = 30 * time.Millisecond
+
+// faultApplication is the upstream. It notes how many requests of an account were open at once.
+type faultApplication struct {
+	mu         sync.Mutex
+	open, most map[string]int
+}
+
+func newFaultApplication() *faultApplication {
+	return &faultApplication{open: map[string]int{}, most: map[string]int{}}
+}
+
+func (a *faultApplication) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The count ends before the response starts, and so before Envoy can release the slot.
+	if account := r.URL.Query().Get("slot"); account != "" {
+		a.count(account, 1)
+		time.Sleep(faultWorkTime)
+		a.count(account, -1)
+	}
+	sample.Echo(w, r)
+}
+
+func (a *faultApplication) count(account string, change int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open[account] += change
+	a.most[account] = max(a.most[account], a.open[account])
+}
+
+// takeMostOpen starts the count afresh.
+func (a *faultApplication) takeMostOpen(account string) int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	most := a.most[account]
+	delete(a.most, account)
+	return most
+}

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"envoy-rls/internal/testbed"
+)
+
+const (
+	// faultShortDelay is within the store's default timeout, and faultLongDelay is past it.
+	faultShortDelay = 90 * time.Millisecond
+	faultLongDelay  = 700 * time.Millisecond
+	// faultCutDelay keeps replies on their way, so that a cut loses some whose charges were made.
+	faultCutDelay = 20 * time.Millisecond
+	faultCutEvery = 200 * time.Millisecond
+
+	faultFloodPerAccount  = 150
+	faultCancelWaves      = 20
+	faultCancelPerAccount = 2
+	faultLatestCancel     = 40 * time.Millisecond
+)
+
+func (e *faultEpisode) whilePaused(act func()) {
+	signal(e.t, e.redis.Process, syscall.SIGSTOP)
+	defer signal(e.t, e.redis.Process, syscall.SIGCONT)
+	act()
+}
+
+func (e *faultEpisode) pauseBriefly() {
+	e.whilePaused(func() {
+		e.press()
+		time.Sleep(e.step.lasts)
+	})
+}
+
+func (e *faultEpisode) pauseLong() { e.whilePaused(e.pressToTheEnd) }
+
+// pauseTwice shows that a second failure gives nobody a second budget.
+func (e *faultEpisode) pauseTwice() {
+	e.pauseLong()
+	e.awaitStoreInUse()
+	e.pauseLong()
+}
+
+func (e *faultEpisode) restartRedis() {
+	e.redis.Stop()
+	e.press()
+	time.Sleep(e.step.lasts)
+	e.redis = testbed.StartRedis(e.t, e.redisOptions)
+}
+
+func (e *faultEpisode) fillRedis() {
+	const overload, outage = `store_undecided_total{cause="overload"}`, `store_undecided_total{cause="outage"}`
+	lead := func(r *faultReplica) int { return r.read(e.t, overload) - r.read(e.t, outage) }
+	before := map[*faultReplica]int{}
+	for _, r := range e.serving() {
+		before[r] = lead(r)
+	}
+	e.redis.Do(e.t, "CONFIG SET maxmemory 1")
+	defer e.redis.Do(e.t, "CONFIG SET maxmemory 0")
+	e.pressToTheEnd()
+	// A stall of the machine is a short outage, so overload only has to prevail.
+	e.expectSoon(faultReportTime, func() error {
+		for _, r := range e.serving() {
+			if r.read(e.t, "store_up") != 1 || lead(r) <= before[r] {
+				return fmt.Errorf("replica %s takes a full Redis for an outage", r.grpc)
+			}
+		}
+		return nil
+	})
+}
+
+func (e *faultEpisode) delayALittle() { e.delayRedis(faultShortDelay) }
+func (e *faultEpisode) delayTooLong() { e.delayRedis(faultLongDelay) }
+
+func (e *faultEpisode) delayRedis(delay time.Duration) {
+	e.proxy.DelayReplies(delay)
+	defer e.proxy.DelayReplies(0)
+	e.press()
+	time.Sleep(e.step.lasts)
+}
+
+func (e *faultEpisode) cutConnections() {
+	e.proxy.DelayReplies(faultCutDelay)
+	defer e.proxy.DelayReplies(0)
+	e.press()
+	for range e.step.lasts / faultCutEvery {
+		time.Sleep(faultCutEvery)
+		e.proxy.CutConnections()
+	}
+}
+
+// victim waits until Envoy uses every replica, so that the fault meets traffic and leaves two at work.
+func (e *faultEpisode) victim() *faultReplica {
+	e.awaitAllHealthy()
+	return e.current[e.step.victim]
+}
+
+func (e *faultEpisode) replace(gone *faultReplica) {
+	e.processes[e.startReplica(e.step.victim, gone.grpc, gone.http)] = 0
+}
+
+// kill returns once Envoy has seen the connections close. Until then, a call can still be sent into one.
+func (e *faultEpisode) kill(victim *faultReplica) {
+	e.stopCalling(victim)
+	victim.Stop()
+	victim.ended = time.Now()
+	e.await(func() error {
+		if e.envoyHas(victim, "cx_active") > 0 {
+			return errors.New("a connection to the killed replica is still open")
+		}
+		return nil
+	})
+}
+
+// killIdle leaves no excuse: nothing is open on the victim, and it owes nothing.
+func (e *faultEpisode) killIdle() {
+	victim := e.victim()
+	e.whileIdle(func() { e.kill(victim) })
+	e.pressToTheEnd()
+	e.replace(victim)
+}
+
+// killBusy freezes the victim first, so that it dies with calls open and yet owes nothing.
+func (e *faultEpisode) killBusy() {
+	victim := e.victim()
+	e.whileIdle(func() {
+		signal(e.t, victim.Process, syscall.SIGSTOP)
+		e.stopCalling(victim)
+		e.crash.frozen = time.Now()
+	})
+	e.press()
+	time.Sleep(e.step.lasts)
+	e.await(func() error {
+		if e.envoyHas(victim, "rq_active") == 0 {
+			return errors.New("no call is open on the victim")
+		}
+		return nil
+	})
+	e.crash.killed = time.Now()
+	e.kill(victim)
+	e.crash.noticed = time.Now()
+	e.replace(victim)
+}
+
+func (e *faultEpisode) drain() {
+	e.drainAndReplace(e.victim())
+}
+
+// drainInPause makes a replica leave with debts that it cannot pay, and its successor start with no Redis to ask.
+func (e *faultEpisode) drainInPause() {
+	victim := e.victim()
+	e.whilePaused(func() {
+		e.drainAndReplace(victim)
+		e.pressToTheEnd()
+	})
+}
+
+func (e *faultEpisode) drainAndReplace(victim *faultReplica) {
+	e.stopCalling(victim)
+	victim.drained = true
+	signal(e.t, victim.Process, syscall.SIGTERM)
+	e.press()
+	status, err := victim.Wait(faultPatience)
+	if status != 0 || err != nil {
+		e.t.Fatalf("%s: the replica ended with %d: %v", e.step, status, err)
+	}
+	victim.ended = time.Now()
+	e.replace(victim)
+}
+
+func (e *faultEpisode) reloadPolicy() {
+	const applied = `policy_reloads_total{result="applied"}`
+	before := map[*faultReplica]int{}
+	for _, r := range e.serving() {
+		before[r] = r.read(e.t, applied)
+	}
+	e.edition++
+	// A rename, so that no replica reads half a file.
+	next := testbed.WriteFile(e.t, e.policyFile+".next", strings.ReplaceAll(faultPolicy(e.edition), keysURL, e.keys))
+	if err := os.Rename(next, e.policyFile); err != nil {
+		e.t.Fatal(err)
+	}
+	e.press()
+	for _, r := range e.serving() {
+		signal(e.t, r.Process, syscall.SIGHUP)
+		e.await(func() error {
+			if r.read(e.t, applied) == before[r] {
+				return fmt.Errorf("replica %s has not applied the policy", r.grpc)
+			}
+			return nil
+		})
+	}
+}
+
+func (e *faultEpisode) flood() {
+	flooding := e.openAccounts("flooding", faultTightClasses)
+	e.press()
+	for range faultFloodPerAccount {
+		for _, a := range flooding {
+			e.bursts.Go(func() { a.record(a.post(e.t.Context(), e.faultRig)) })
+		}
+	}
+	e.bursts.Wait()
+}
+
+// cancelRequests gives up at any stage of a request. It takes no slots, which a cancelled limit call can leak.
+func (e *faultEpisode) cancelRequests() {
+	impatient := e.openAccounts("impatient", faultRoomyClasses)
+	e.press()
+	for range faultCancelWaves {
+		var wave sync.WaitGroup
+		for range faultCancelPerAccount {
+			for _, a := range impatient {
+				patience := time.Duration(e.step.random.Int64N(int64(faultLatestCancel)))
+				wave.Go(func() { e.postAndCancel(a, patience) })
+			}
+		}
+		wave.Wait()
+	}
+}
+
+func (e *faultEpisode) postAndCancel(a *faultAccount, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
+	defer cancel()
+	a.record(a.post(ctx, e.faultRig))
+}

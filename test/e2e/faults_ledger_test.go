@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+type faultOutcome int
+
+const (
+	faultPassed faultOutcome = iota
+	// faultOverLimit is a refusal by a window limit, faultNoSlot by in_flight, and faultNoStore by closed.
+	faultOverLimit
+	faultNoSlot
+	faultNoStore
+	// faultCancelled is a request that its caller gave up.
+	faultCancelled
+	// faultFailed is an error, or an answer that no caller of the suite should get.
+	faultFailed
+)
+
+// faultEntry is one request as its caller saw it. It was decided between sent and answered.
+type faultEntry struct {
+	sent, answered time.Time
+	// replica is nil for a request through Envoy, which does not say who decided.
+	replica *faultReplica
+	cost    int
+	outcome faultOutcome
+	detail  string
+	// tookLast means that the replica gave a pass and said that nothing is left.
+	tookLast bool
+	// crashed means that it, or its charge, may have been open on a replica that was killed.
+	crashed bool
+}
+
+func (n faultEntry) isAdmitted() bool { return n.outcome == faultPassed && !n.crashed }
+
+// isUnknown reports whether the caller cannot tell if the request was charged.
+func (n faultEntry) isUnknown() bool {
+	mayHavePassed := n.outcome == faultPassed || n.outcome == faultFailed
+	return n.outcome == faultCancelled || n.crashed && mayHavePassed
+}
+
+// faultAccount is the ledger of one bucket.
+type faultAccount struct {
+	class          faultClass
+	subject, token string
+	// held is what Redis had after the fault.
+	held int
+
+	// mu guards entries while callers run.
+	mu      sync.Mutex
+	entries []faultEntry
+}
+
+func (a *faultAccount) String() string { return a.subject + "." + a.class.name() }
+
+func (a *faultAccount) record(entry faultEntry) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.entries = append(a.entries, entry)
+}
+
+// total adds up the costs of the entries that match.
+func (a *faultAccount) total(matches func(faultEntry) bool) (cost int) {
+	for _, entry := range a.entries {
+		if matches(entry) {
+			cost += entry.cost
+		}
+	}
+	return cost
+}
+
+func (a *faultAccount) admitted() int { return a.total(faultEntry.isAdmitted) }
+func (a *faultAccount) unknown() int  { return a.total(faultEntry.isUnknown) }
+
+func (a *faultAccount) balance() string {
+	return fmt.Sprintf("%s: %d admitted, %d unknown, %d held", a.subject, a.admitted(), a.unknown(), a.held)
+}
+
+// missing is what was admitted and is not in Redis.
+func (a *faultAccount) missing() int {
+	if a.class.meter == faultSlots {
+		return 0
+	}
+	return max(0, a.admitted()-a.held)
+}
+
+func (a *faultAccount) left() int { return max(0, a.class.limit-a.held) }
+
+// surplus is what Redis holds for no request that may have passed. A slot has no reason to stay at all.
+func (a *faultAccount) surplus() int {
+	if a.class.meter == faultSlots {
+		return a.held
+	}
+	return max(0, a.held-a.admitted()-a.unknown())
+}
+
+// fullAt gives the instant at which the request was sent that took the matching entries to the limit.
+// No decision before it can have seen them fill the bucket.
+func (a *faultAccount) fullAt(matches func(faultEntry) bool) (instant time.Time, isFull bool) {
+	used := 0
+	for _, entry := range a.entries {
+		if matches(entry) {
+			used += entry.cost
+		}
+		if used >= a.class.limit {
+			return entry.sent, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// closeLedger puts the entries in the order of sending, and marks those that a crash may have hit.
+func (e *faultEpisode) closeLedger() {
+	for _, a := range e.accounts {
+		slices.SortFunc(a.entries, func(first, second faultEntry) int { return first.sent.Compare(second.sent) })
+		for i, entry := range a.entries {
+			a.entries[i].crashed = e.crash.mayHaveHit(a.class, entry)
+		}
+	}
+}
+
+// faultCrash is the end of a replica that had calls open. It is zero in an episode without one.
+type faultCrash struct {
+	// The replica did nothing from frozen on, and by noticed Envoy had no connection to it.
+	frozen, killed, noticed time.Time
+}
+
+func (c faultCrash) mayHaveHit(class faultClass, entry faultEntry) bool {
+	if entry.sent.After(c.noticed) {
+		return false
+	}
+	// A charge is a call of its own, which the response does not wait for.
+	if class.meter == faultCharge && entry.replica == nil {
+		return entry.answered.After(c.frozen)
+	}
+	return entry.answered.After(c.killed)
+}

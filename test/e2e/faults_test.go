@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	faultSeed     = flag.Uint64("faults.seed", 1, "seed of the fault schedule, or 0 for a random one")
+	faultDuration = flag.Duration("faults.duration", 0, "time for which to start more rounds of faults, on each Envoy")
+)
+
+// It fills the machine and uses the store's real timeout, so it does not run beside other tests.
+func TestFaultsKeepTheStatedBounds(t *testing.T) {
+	seed := *faultSeed
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	for _, envoy := range []string{oldestEnvoy, newestEnvoy} {
+		t.Run(envoy, func(t *testing.T) { runFaults(t, envoy, seed) })
+	}
+}
+
+// runFaults plays one round, and more until the duration is over or one has failed.
+func runFaults(t *testing.T, envoy string, seed uint64) {
+	t.Logf("seed %d", seed)
+	rig := startFaultRig(t, envoy)
+	var played []string
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("seed %d, with this schedule:\n%s", seed, strings.Join(played, "\n"))
+		}
+	})
+	schedule := newFaultSchedule(seed)
+	end := time.Now().Add(*faultDuration)
+	for {
+		for _, step := range schedule.nextRound() {
+			played = append(played, step.String())
+			newFaultEpisode(rig, step).play()
+		}
+		if t.Failed() || time.Now().After(end) {
+			return
+		}
+	}
+}
+
+// faultEpisode is one step of the schedule. It has callers of its own and is judged by itself,
+// so that what one fault may lose never excuses another.
+type faultEpisode struct {
+	*faultRig
+	faultCallers
+	step faultStep
+	// processes are all that ran during the episode, with what each had left undecided before it.
+	processes map[*faultReplica]int
+	crash     faultCrash
+	losses    faultLosses
+}
+
+func newFaultEpisode(rig *faultRig, step faultStep) *faultEpisode {
+	e := &faultEpisode{faultRig: rig, step: step, processes: map[*faultReplica]int{}, losses: faultLosses{}}
+	for _, r := range rig.serving() {
+		e.processes[r] = r.undecided(rig.t)
+	}
+	return e
+}
+
+func (e *faultEpisode) play() {
+	began := time.Now()
+	bypassedBefore := e.stat(faultBypassStat)
+	e.prepareCallers()
+	stop := e.startBackground()
+	defer stop()
+
+	e.step.kind.inject(e)
+	e.awaitStoreInUse()
+	e.bursts.Wait()
+	stop()
+	e.awaitQuiet()
+
+	e.closeLedger()
+	e.checkBypassed(e.stat(faultBypassStat) - bypassedBefore)
+	e.checkBooks()
+	e.checkAnswers()
+	e.checkExactAgain()
+	e.t.Logf("%s: %s, in %s", e.step, e.summary(), time.Since(began).Round(time.Millisecond))
+}
+
+// decidingAlone counts the processes that have decided without Redis in this episode.
+// A stall of a busy machine is a fault too, so this is read and not inferred from the schedule.
+func (e *faultEpisode) decidingAlone() (count int) {
+	for r, before := range e.processes {
+		if r.drained || r.undecided(e.t) > before {
+			count++
+		}
+	}
+	return count
+}
+
+func (e *faultEpisode) failf(format string, arguments ...any) {
+	e.t.Helper()
+	e.t.Errorf("%s: %s", e.step, fmt.Sprintf(format, arguments...))
+}
+
+// expectSoon reports a check that does not come true, and lets the run go on to show what else is wrong.
+func (e *faultEpisode) expectSoon(within time.Duration, check func() error) {
+	e.t.Helper()
+	deadline := time.Now().Add(within)
+	err := check()
+	for err != nil && time.Now().Before(deadline) {
+		time.Sleep(faultPollEvery)
+		err = check()
+	}
+	if err != nil {
+		e.failf("%v", err)
+	}
+}
