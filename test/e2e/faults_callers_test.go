@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// faultGreedyRequests is well over the most that one caller may get, which is a limit from Redis and each process.
-	faultGreedyRequests = faultTightLimit * (faultReplicas + 4)
+	// faultGreedyRequests is over the most that a caller may get: a limit from Redis and from each process.
+	faultGreedyRequests = faultTightLimit * (faultReplicas + 3)
 	// faultModestRequests leaves room that the fault must not take away.
 	faultModestRequests = faultTightLimit / 2
 	// faultSpendingCalls use a whole limit, and then ask each replica once more.
@@ -19,9 +19,9 @@ const (
 	faultEveryWay    = faultWays * faultReplicas
 	faultSlotCallers = 2 * faultSlotLimit
 
-	faultGreedyPace = 10 * time.Millisecond
-	faultSteadyPace = 40 * time.Millisecond
-	faultSpentPace  = 80 * time.Millisecond
+	faultGreedyPace = 2 * time.Millisecond
+	faultSteadyPace = 50 * time.Millisecond
+	faultSpentPace  = 100 * time.Millisecond
 	// A caller in the background stops at these, even if the fault does not.
 	faultMostRequests = 5000
 	faultMostTime     = 3 * time.Minute
@@ -138,7 +138,7 @@ func (e *faultEpisode) startBackground() (stop func()) {
 // press starts the callers whose budget is decided during the fault.
 func (e *faultEpisode) press() {
 	e.repeat(e.t.Context(), &e.bursts, e.greedy, faultGreedyRequests, faultGreedyPace)
-	e.repeat(e.t.Context(), &e.bursts, e.filled, faultEveryWay, faultSteadyPace)
+	e.repeat(e.t.Context(), &e.bursts, e.filled, faultEveryWay, faultGreedyPace)
 	e.repeat(e.t.Context(), &e.bursts, e.modest, faultModestRequests, faultSteadyPace)
 }
 

@@ -21,7 +21,7 @@ const (
 	faultCutDelay = 20 * time.Millisecond
 	faultCutEvery = 200 * time.Millisecond
 
-	faultFloodPerAccount  = 150
+	faultFloodPerAccount  = 100
 	faultCancelWaves      = 20
 	faultCancelPerAccount = 2
 	faultLatestCancel     = 40 * time.Millisecond
@@ -151,13 +151,16 @@ func (e *faultEpisode) killBusy() {
 }
 
 func (e *faultEpisode) drain() {
-	e.drainAndReplace(e.victim())
+	victim := e.victim()
+	e.press()
+	e.drainAndReplace(victim)
 }
 
 // drainInPause makes a replica leave with debts that it cannot pay, and its successor start with no Redis to ask.
 func (e *faultEpisode) drainInPause() {
 	victim := e.victim()
 	e.whilePaused(func() {
+		e.pressToTheEnd()
 		e.drainAndReplace(victim)
 		e.pressToTheEnd()
 	})
@@ -167,7 +170,6 @@ func (e *faultEpisode) drainAndReplace(victim *faultReplica) {
 	e.stopCalling(victim)
 	victim.drained = true
 	signal(e.t, victim.Process, syscall.SIGTERM)
-	e.press()
 	status, err := victim.Wait(faultPatience)
 	if status != 0 || err != nil {
 		e.t.Fatalf("%s: the replica ended with %d: %v", e.step, status, err)

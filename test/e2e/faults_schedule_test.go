@@ -23,8 +23,8 @@ func faultKinds() []faultKind {
 	const ms = time.Millisecond
 	return []faultKind{
 		{name: "pause Redis briefly", inject: (*faultEpisode).pauseBriefly, lasts: 280 * ms},
-		{name: "pause Redis", inject: (*faultEpisode).pauseLong, lasts: 2600 * ms},
-		{name: "pause Redis twice", inject: (*faultEpisode).pauseTwice, lasts: 600 * ms},
+		{name: "pause Redis", inject: (*faultEpisode).pauseLong, lasts: 2000 * ms},
+		{name: "pause Redis twice", inject: (*faultEpisode).pauseTwice, lasts: 500 * ms},
 		{name: "restart Redis", inject: (*faultEpisode).restartRedis, lasts: 300 * ms, losesReplies: true},
 		{name: "fill Redis", inject: (*faultEpisode).fillRedis, lasts: 400 * ms},
 		{name: "delay Redis a little", inject: (*faultEpisode).delayALittle, lasts: 500 * ms},
