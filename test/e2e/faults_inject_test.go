@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -21,10 +20,9 @@ const (
 	faultCutDelay = 20 * time.Millisecond
 	faultCutEvery = 200 * time.Millisecond
 
-	faultFloodPerAccount  = 100
-	faultCancelWaves      = 20
-	faultCancelPerAccount = 2
-	faultLatestCancel     = 40 * time.Millisecond
+	faultFloodPerAccount      = 100
+	faultCancellersPerAccount = 3
+	faultCancelsPerCaller     = 8
 )
 
 func (e *faultEpisode) whilePaused(act func()) {
@@ -213,24 +211,31 @@ func (e *faultEpisode) flood() {
 	e.bursts.Wait()
 }
 
-// cancelRequests gives up at any stage of a request. It takes no slots, which a cancelled limit call can leak.
+// cancelRequests takes no slots, which a cancelled limit call can leak.
 func (e *faultEpisode) cancelRequests() {
 	impatient := e.openAccounts("impatient", faultRoomyClasses)
 	e.press()
-	for range faultCancelWaves {
-		var wave sync.WaitGroup
-		for range faultCancelPerAccount {
-			for _, a := range impatient {
-				patience := time.Duration(e.step.random.Int64N(int64(faultLatestCancel)))
-				wave.Go(func() { e.postAndCancel(a, patience) })
+	for _, a := range impatient {
+		for range faultCancellersPerAccount {
+			var shares [faultCancelsPerCaller]float64
+			for i := range shares {
+				shares[i] = e.step.random.Float64()
 			}
+			e.bursts.Go(func() { e.cancelAfterShares(a, shares[:]) })
 		}
-		wave.Wait()
 	}
+	e.bursts.Wait()
 }
 
-func (e *faultEpisode) postAndCancel(a *faultAccount, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(e.t.Context(), patience)
-	defer cancel()
-	a.record(a.post(ctx, e.faultRig))
+// cancelAfterShares gives up each request after a share of the time that a whole one has just taken.
+// So the cancels meet every stage, however fast the machine is.
+func (e *faultEpisode) cancelAfterShares(a *faultAccount, shares []float64) {
+	for _, share := range shares {
+		whole := a.post(e.t.Context(), e.faultRig)
+		a.record(whole)
+		patience := time.Duration(share * float64(whole.answered.Sub(whole.sent)))
+		ctx, cancel := context.WithTimeout(e.t.Context(), patience)
+		a.record(a.post(ctx, e.faultRig))
+		cancel()
+	}
 }
