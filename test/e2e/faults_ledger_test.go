@@ -130,11 +130,12 @@ type faultCrash struct {
 }
 
 func (c faultCrash) mayHaveHit(class faultClass, entry faultEntry) bool {
-	if entry.sent.After(c.noticed) {
+	// The direct calls leave the victim out.
+	if entry.replica != nil || entry.sent.After(c.noticed) {
 		return false
 	}
 	// A charge is a call of its own, which the response does not wait for.
-	if class.meter == faultCharge && entry.replica == nil {
+	if class.meter == faultCharge {
 		return entry.answered.After(c.frozen)
 	}
 	return entry.answered.After(c.killed)

@@ -18,8 +18,8 @@ const (
 // faultMeter is a way to count.
 type faultMeter struct {
 	name string
-	// keys are the limit's, with a place for its number. No usage returns while an episode lasts,
-	// so Redis must hold all of it afterwards.
+	// keys are the limit's, with a place for its number. No usage returns while an episode lasts
+	// (unless a year ends in it), so Redis must hold all of it afterwards.
 	keys string
 }
 
