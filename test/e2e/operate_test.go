@@ -235,13 +235,13 @@ func TestTheOtherStoresFromTheCommandLine(t *testing.T) {
 	if err := os.WriteFile(token, []byte("right\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	overREST := testbed.Dial(t, r.grpc)
 	testbed.Eventually(t, 10*time.Second, func() error {
-		if overREST.Ask(t, "test", "sub=a").Header("RateLimit-Remaining") != "99" {
+		if r.metric(t, "store_up") != 1 {
 			return errors.New("the rotated token is not used")
 		}
 		return nil
 	})
+	testbed.Equal(t, "over REST", testbed.Dial(t, r.grpc).Ask(t, "test", "sub=a").Header("RateLimit-Remaining"), "99")
 	direct := serve(t, "--policy", policy, "--redis-url", redis.URL(), "--key-secret", "s", "--key-prefix", "mine", "--store-timeout", "5s")
 	testbed.Equal(t, "the same bucket without REST", testbed.Dial(t, direct.grpc).Ask(t, "test", "sub=a").Header("RateLimit-Remaining"), "98")
 
