@@ -21,7 +21,10 @@ type contender struct {
 }
 
 func contenders(wanted *regexp.Regexp) []contender {
-	all := []contender{{floorName, startFloor}, {oursName, ours(true)}, {oursName + ", in memory", ours(false)}}
+	all := []contender{{floorName, startFloor}, {oursName, ours(serviceBinary, true)}, {oursName + ", in memory", ours(serviceBinary, false)}}
+	if binary := os.Getenv("BASELINE_BIN"); binary != "" {
+		all = append(all, contender{oursName + ", baseline", ours(binary, true)})
+	}
 	if binary := os.Getenv("RATELIMIT_BIN"); binary != "" {
 		all = append(all, contender{"envoyproxy/ratelimit", ratelimit(binary)},
 			contender{"envoyproxy/ratelimit, tuned", ratelimit(binary, "GOGC=800", "REDIS_PIPELINE_WINDOW=150us", "REDIS_POOL_SIZE=2")})
@@ -52,9 +55,9 @@ func (w workload) policy() string {
 		domain, w.each(fmt.Sprintf("{ per: ENTRY, limit: %d, window: %s }", w.limit, w.window), ", "))
 }
 
-func ours(onRedis bool) func(*rig, workload) (string, string) {
+func ours(binary string, onRedis bool) func(*rig, workload) (string, string) {
 	return func(r *rig, w workload) (string, string) {
-		return r.startService(w.policy(), onRedis), w.each("ENTRY=u#", ",")
+		return r.startService(binary, w.policy(), onRedis), w.each("ENTRY=u#", ",")
 	}
 }
 

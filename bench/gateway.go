@@ -55,7 +55,7 @@ var ourFilters = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: env
 func (r *rig) startGateway(upstream string, limited bool) (address string) {
 	keys, _ := credentials()
 	r.write("keys.json", keys)
-	address, admin, service := r.address(), r.address(), r.startService(gatewayPolicy, true)
+	address, admin, service := r.address(), r.address(), r.startService(serviceBinary, gatewayPolicy, true)
 	var config []byte
 	if r.err == nil {
 		config, r.err = exec.Command(serviceBinary, "generate", "envoy", "--policy", r.dir+"/policy.yaml",

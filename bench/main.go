@@ -1,5 +1,6 @@
 // Command bench measures the service beside a gRPC server that does nothing, and beside each peer whose
 // binary the environment names: RATELIMIT_BIN for envoyproxy/ratelimit, and LIMITADOR_BIN for Limitador.
+// BASELINE_BIN names another build of the service, to compare a change with.
 //
 // It starts every server itself, on loopback. It needs Linux, and `make bench` runs it.
 package main

@@ -16,7 +16,7 @@ func measureMemory(title string) error {
 	for _, onRedis := range []bool{true, false} {
 		for _, callers := range []int64{100_000, 1_000_000} {
 			r := newRig()
-			address := r.startService(workload{entries: one, limit: 60, window: time.Hour}.policy(), onRedis)
+			address := r.startService(serviceBinary, workload{entries: one, limit: 60, window: time.Hour}.policy(), onRedis)
 			empty := r.usage(r.redis).Resident
 			var sent atomic.Int64
 			next := func() []byte {

@@ -61,13 +61,13 @@ func (r *rig) startRedis() (address string) {
 }
 
 // startService uses the default settings.
-func (r *rig) startService(policy string, onRedis bool) (address string) {
+func (r *rig) startService(binary, policy string, onRedis bool) (address string) {
 	address = r.address()
 	store := "--store=memory"
 	if onRedis {
 		store = "--redis-url=redis://" + r.startRedis()
 	}
-	r.service = r.start(exec.Command(serviceBinary, "serve", "--policy", r.write("policy.yaml", policy), "--grpc", address, "--http", r.address(), store), address)
+	r.service = r.start(exec.Command(binary, "serve", "--policy", r.write("policy.yaml", policy), "--grpc", address, "--http", r.address(), store), address)
 	return address
 }
 

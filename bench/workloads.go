@@ -58,7 +58,7 @@ func (w workload) compare(contenders []contender) (table, error) {
 func compareScaled(title string, s schedule, variants ...workload) error {
 	var trials []trial
 	for _, w := range append(workloads[:1:1], variants...) {
-		trials = append(trials, w.trial(w.name, contender{oursName, ours(true)}))
+		trials = append(trials, w.trial(w.name, contender{oursName, ours(serviceBinary, true)}))
 	}
 	_, err := compare(title, s, trials)
 	return err

@@ -77,7 +77,7 @@ func (l *lane) setFault(err error) {
 	}
 	if l.isShut() {
 		for _, j := range l.queue {
-			turnAway(j, outcome{err: err})
+			j.outcomes <- outcome{err: err}
 		}
 		l.queue = nil
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"envoy-rls/store"
@@ -21,20 +20,19 @@ type job struct {
 
 	// began is on Store.now's clock, and sendBy and Deadline are on the real one.
 	began, sendBy time.Time
-	// taken is set by whoever comes first: the lane to answer the job, or its caller to withdraw it.
-	taken atomic.Bool
 	// outcomes has room for a pending outcome and the final one. It is nil for a debt, which nobody waits for.
 	outcomes chan outcome
-	timer    *time.Timer
+	// isPending means that the first of those is sent. The lane's lock guards it.
+	isPending bool
 }
 
-var jobs = sync.Pool{New: func() any { return &job{outcomes: make(chan outcome, 2), timer: time.NewTimer(0)} }}
+var jobs = sync.Pool{New: func() any { return &job{outcomes: make(chan outcome, 2)} }}
 
 // newJob has no buckets yet.
 func newJob(op store.Op, began time.Time) *job {
 	j := jobs.Get().(*job)
 	op.Buckets = j.Buckets[:0]
-	*j = job{Op: op, began: began, outcomes: j.outcomes, timer: j.timer}
+	*j = job{Op: op, began: began, outcomes: j.outcomes}
 	return j
 }
 

@@ -31,11 +31,14 @@ type lane struct {
 
 	mu    sync.Mutex
 	queue []*job
+	// out is the call that the queue waits for.
+	out   *trip
 	debts debts
 	// payable means that debts go with the next batch. Until then, only those go that its jobs would meet.
 	payable bool
 	payment *time.Timer
 	condition
+	watchdog
 }
 
 // signal wakes one goroutine, and never waits for it.
@@ -54,8 +57,7 @@ func newLane(s *Store, tag, maxDebts int) *lane {
 
 // ask returns by the job's deadline, and at once while the lane is shut.
 func (l *lane) ask(j *job) outcome {
-	now := time.Now()
-	left := j.Deadline.Sub(now)
+	left := time.Until(j.Deadline)
 	if left <= 0 {
 		return outcome{err: errDeadline}
 	}
@@ -64,17 +66,7 @@ func (l *lane) ask(j *job) outcome {
 	if err := l.enqueue(j); err != nil {
 		return outcome{err: err}
 	}
-	j.timer.Reset(left)
-	defer j.timer.Stop()
-	select {
-	case o := <-j.outcomes:
-		return o
-	case <-j.timer.C:
-	}
-	if j.taken.CompareAndSwap(false, true) {
-		return outcome{err: errDeadline}
-	}
-	return outcome{err: errDeadline, effect: pending}
+	return <-j.outcomes
 }
 
 func (l *lane) enqueue(j *job) error {
@@ -87,24 +79,19 @@ func (l *lane) enqueue(j *job) error {
 		return errQueueFull
 	}
 	l.queue = append(l.queue, j)
-	l.work.raise()
-	return nil
-}
-
-// turnAway answers a job that is still in the queue, unless its caller has withdrawn it.
-func turnAway(j *job, o outcome) {
-	if j.taken.CompareAndSwap(false, true) {
-		j.outcomes <- o
+	l.checkBy(j.sendBy)
+	if l.out == nil {
+		l.work.raise()
 	}
+	return nil
 }
 
 // send makes one call after another. When a reply is late, another sender takes over and this one ends with the reply.
 func (l *lane) send() {
 	encoder := newEncoder(&l.store.keys, l.tag)
-	var b batch
+	var t trip
 	for {
-		allowance := l.fill(&b)
-		if len(b.jobs) == 0 {
+		if !l.depart(&t) {
 			select {
 			case <-l.work:
 				continue
@@ -112,42 +99,40 @@ func (l *lane) send() {
 				return
 			}
 		}
-		if late := l.roundTrip(&b, encoder, allowance); late {
+		if late := l.roundTrip(&t, encoder); late {
 			return
 		}
 	}
 }
 
-// fill moves the next batch out of the queue, and returns the time that the server has for it.
-func (l *lane) fill(b *batch) time.Duration {
+// depart moves the next batch out of the queue, and reports whether there is one.
+func (l *lane) depart(t *trip) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	clear(b.jobs)
-	b.jobs, b.serverIsFull = b.jobs[:0], errors.Is(l.fault, errFull)
+	clear(t.jobs)
+	t.jobs, t.serverIsFull = t.jobs[:0], errors.Is(l.fault, errFull)
 	if l.isShut() {
-		return 0
+		return false
 	}
-	if l.payable && !b.serverIsFull {
-		b.jobs = l.debts.takeAny(b.jobs, batchBuckets/2)
+	if l.payable && !t.serverIsFull {
+		t.jobs = l.debts.takeAny(t.jobs, batchBuckets/2)
 		l.payable = l.debts.count > 0
 	}
-	if len(l.queue) > 0 {
-		l.takeJobs(b)
+	l.takeJobs(&t.batch)
+	if len(t.jobs) == 0 {
+		return false
 	}
-	return l.allowance()
+	t.sentAt, t.allowance, l.out = time.Now(), l.allowance(), t
+	l.checkBy(t.overdueAt())
+	return true
 }
 
 func (l *lane) takeJobs(b *batch) {
-	now := time.Now()
 	buckets, taken := len(b.jobs), 0
 	for ; taken < len(l.queue) && buckets < batchBuckets; taken++ {
 		j := l.queue[taken]
-		if now.After(j.sendBy) {
-			turnAway(j, outcome{err: errDeadline})
-			continue
-		}
 		if result, known := l.store.refusals.sinceItBegan(j); known {
-			turnAway(j, outcome{result: result})
+			j.outcomes <- outcome{result: result}
 			continue
 		}
 		if !b.serverIsFull && l.debts.count > 0 {
@@ -159,10 +144,8 @@ func (l *lane) takeJobs(b *batch) {
 				break
 			}
 		}
-		if j.taken.CompareAndSwap(false, true) {
-			b.jobs = append(b.jobs, j)
-			buckets += len(j.Buckets)
-		}
+		b.jobs = append(b.jobs, j)
+		buckets += len(j.Buckets)
 	}
 	l.queue = slices.Delete(l.queue, 0, taken)
 }

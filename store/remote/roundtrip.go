@@ -5,44 +5,36 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 )
 
-// lastLook is a moment more for a reply that is overdue. A process that was starved or throttled sees its timers
-// run out before it sees the reply that came in time, and that must not look like an outage.
-const lastLook = 5 * time.Millisecond
-
 // trip is a call that is out.
 type trip struct {
-	lane      *lane
-	batch     *batch
+	batch
+	sentAt time.Time
+	// allowance is how long its requests wait for the reply.
 	allowance time.Duration
-
-	mu             sync.Mutex
-	finished, late bool
 }
 
+func (t *trip) overdueAt() time.Time { return t.sentAt.Add(t.allowance) }
+
 // roundTrip gives each job of the batch its final outcome, however long that takes.
-func (l *lane) roundTrip(b *batch, encoder *encoder, allowance time.Duration) (late bool) {
-	t := &trip{lane: l, batch: b, allowance: allowance}
-	sentAt, askedAt := time.Now(), l.store.now()
-	overdue := time.AfterFunc(allowance, t.stopWaiting)
+func (l *lane) roundTrip(t *trip, encoder *encoder) (late bool) {
+	b, askedAt := &t.batch, l.store.now()
 	a, err := l.exchange(l.store.closing, b, encoder)
 	if errors.Is(err, errFull) && !b.serverIsFull {
-		l.failed(err, sentAt)
+		l.failed(err, t.sentAt)
 		b.serverIsFull = true
 		a, err = l.exchange(l.store.closing, b, encoder)
 	}
-	overdue.Stop()
-	late, took := t.finish(), time.Since(sentAt)
+	late, took := l.arrive(t), time.Since(t.sentAt)
 	if !late {
 		l.store.monitor.RoundTrip(len(b.jobs), took, err)
 	}
 
 	if err != nil {
 		if !late {
-			l.failed(err, sentAt)
+			l.failed(err, t.sentAt)
 		}
 		l.deliver(b, func(*job) outcome { return failedOutcome(err) })
 		return late
@@ -56,32 +48,15 @@ func (l *lane) roundTrip(b *batch, encoder *encoder, allowance time.Duration) (l
 	return late
 }
 
-// stopWaiting lets the requests go, and leaves the call out: only its reply can say what was charged.
-func (t *trip) stopWaiting() {
-	time.Sleep(lastLook)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.finished {
-		return
+// arrive reports whether the lane has stopped waiting for the trip.
+func (l *lane) arrive(t *trip) (late bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.out != t {
+		return true
 	}
-	t.late = true
-	err := fmt.Errorf("timeout: no reply within %s", t.allowance.Round(time.Millisecond))
-	l := t.lane
-	l.store.monitor.RoundTrip(len(t.batch.jobs), t.allowance, err)
-	l.shut(err)
-	for _, j := range t.batch.jobs {
-		if j.outcomes != nil {
-			j.outcomes <- outcome{err: err, effect: pending}
-		}
-	}
-	l.store.background.Go(l.send)
-}
-
-func (t *trip) finish() (late bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.finished = true
-	return t.late
+	l.out = nil
+	return false
 }
 
 func (l *lane) deliver(b *batch, outcomeOf func(*job) outcome) {
