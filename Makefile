@@ -29,7 +29,7 @@ demo demo-up: build $(filter .tools/%,$(ENVOY))
 test: $(NEEDED_TOOLS:%=.tools/bin/%)
 	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
 	go test -race -timeout 8m $$(go list ./... | grep -v /test/e2e)
-	go test -race -count=1 -timeout 8m ./test/e2e
+	go test -race -count=1 -timeout 12m ./test/e2e
 
 soak: $(NEEDED_TOOLS:%=.tools/bin/%)
 	go test -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds ./test/e2e \

@@ -28,7 +28,13 @@ groups:
         for: 3m
         labels: { severity: warning }
         annotations:
-          summary: The store cannot keep up, so {{ $labels.instance }} limits from its own memory.
+          summary: The store is full or cannot keep up, so {{ $labels.instance }} counts by itself or refuses.
+
+      - alert: EnvoyRLSChargesLost
+        expr: sum by (domain) (increase(envoy_rls_charges_lost_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Some usage of {{ $labels.domain }} may not have reached the store. The charge_lost events say how much.
 
       - alert: EnvoyRLSPolicyStale
         expr: envoy_rls_policy_last_reload_successful == 0

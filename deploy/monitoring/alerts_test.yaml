@@ -6,7 +6,14 @@ tests:
       - { series: 'envoy_rls_policy_last_reload_successful{instance="a"}', values: "1x10 0x20" }
       - { series: 'envoy_rls_refused_callers{instance="a"}', values: "3x10 80x20" }
       - { series: 'envoy_rls_events_lost_total{instance="a"}', values: "0x10 4x20" }
+      - { series: 'envoy_rls_charges_lost_total{domain="shop",class="api",limit="sub_1m"}', values: "0x10 4x20" }
     alert_rule_test:
+      - { eval_time: 5m, alertname: EnvoyRLSChargesLost }
+      - eval_time: 12m
+        alertname: EnvoyRLSChargesLost
+        exp_alerts:
+          - exp_labels: { domain: shop, severity: warning }
+            exp_annotations: { summary: Some usage of shop may not have reached the store. The charge_lost events say how much. }
       - { eval_time: 5m, alertname: EnvoyRLSOutputLost }
       - eval_time: 12m
         alertname: EnvoyRLSOutputLost

@@ -39,6 +39,8 @@ func newJob(op store.Op, began time.Time) *job {
 // recycle is for a job that no lane holds any more.
 func (j *job) recycle() { jobs.Put(j) }
 
+func (j *job) isDebt() bool { return j.outcomes == nil }
+
 func (j *job) has(mode store.Mode) bool {
 	return slices.ContainsFunc(j.Buckets, func(b store.Bucket) bool { return b.Mode == mode })
 }

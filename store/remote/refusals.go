@@ -49,8 +49,12 @@ func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
 				r.sightings.Add(bucket.ID, known)
 			case known == nil:
 				continue
-			case known.refused && bucket.Mode == store.Record:
+			case bucket.Mode == store.Record && j.isDebt():
+				// The sighting has counted this already, and perhaps more that is not paid yet.
+				continue
+			case bucket.Mode == store.Record && known.isStillWaiting(learnedAt):
 				// More usage leaves a refusal true, and says nothing of its wait.
+				known.state.Used = state.Used
 				continue
 			}
 			*known = sighting{
@@ -128,7 +132,7 @@ func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, b
 		if outdated && (states[i].Fits || freedAtAnyMoment(b)) {
 			states[i] = unknownState
 		}
-		if !alwaysCharged(b) {
+		if b.Mode != store.Tally && b.Mode != store.Record {
 			continue
 		}
 		if outdated || states[i].Unknown {

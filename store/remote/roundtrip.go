@@ -63,7 +63,7 @@ func (l *lane) deliver(b *batch, outcomeOf func(*job) outcome) {
 	var unpaid []*job
 	for _, j := range b.jobs {
 		o := outcomeOf(j)
-		if j.outcomes != nil {
+		if !j.isDebt() {
 			j.outcomes <- o
 		} else if !l.closeDebt(j, &o) {
 			unpaid = append(unpaid, j)

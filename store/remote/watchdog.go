@@ -73,7 +73,7 @@ func (l *lane) checkTrip(t *trip, now time.Time) {
 }
 
 func (j *job) stopWaiting(err error) {
-	if j.outcomes != nil && !j.isPending {
+	if !j.isDebt() && !j.isPending {
 		j.isPending = true
 		j.outcomes <- outcome{err: err, effect: pending}
 	}
