@@ -78,25 +78,28 @@ func (l *Limiter) awaitSlot(ctx context.Context, d *Decision, op store.Op) {
 }
 
 // nearsStatusLimit reports whether one or two responses that are not settled yet could fill a bucket.
+// It looks at the other windows too, so that the store can answer for a spent caller from memory.
 func (l *Limiter) nearsStatusLimit(ctx context.Context, d *Decision, op store.Op) bool {
 	const unsettled = 2
-	// Before the response these buckets cost nothing, so asking for them alone is only a look.
+	var byStatus []int
 	op.Buckets = nil
 	for i, b := range d.Plan.Buckets {
-		if charge := d.Plan.Uses[i].Limit.Charge; charge != nil && len(charge.Statuses) > 0 && b.Mode == store.Take {
-			op.Buckets = append(op.Buckets, b)
+		limit := d.Plan.Uses[i].Limit
+		if b.Mode != store.Take || limit.InFlight() {
+			continue
 		}
+		if limit.Charge != nil && len(limit.Charge.Statuses) > 0 {
+			byStatus = append(byStatus, len(op.Buckets))
+		}
+		b.Cost = 0
+		op.Buckets = append(op.Buckets, b)
 	}
-	if len(op.Buckets) == 0 {
+	if len(byStatus) == 0 {
 		return false
 	}
 	result, _ := l.options.Store.Decide(ctx, op) // The decision itself meets any failure.
-	for i, state := range result.States {
-		if result.Admitted && op.Buckets[i].Capacity()-state.Used <= unsettled {
-			return true
-		}
-	}
-	return false
+	nearsLimit := func(i int) bool { return op.Buckets[i].Capacity()-result.States[i].Used <= unsettled }
+	return result.Admitted && slices.ContainsFunc(byStatus, nearsLimit)
 }
 
 // pause reports whether it has waited, which it does only if that leaves time to ask the store.

@@ -27,6 +27,9 @@ const DefaultTimeout = time.Second
 // A host bills each command, so a healthy server is probed seldom.
 const probeEvery = time.Minute
 
+// idleConnLife keeps a connection from one probe to the next.
+const idleConnLife = probeEvery * 3 / 2
+
 // maxReply is far above the reply to the largest batch.
 const maxReply = 1 << 20
 
@@ -48,8 +51,11 @@ func Open(options Options) (*remote.Store, error) {
 	if options.Token == nil {
 		return nil, errors.New("the REST store needs a token")
 	}
+	// Over HTTP/2 the probes would share a connection that has died in silence, and never find the server.
+	onlyHTTP1 := new(http.Protocols)
+	onlyHTTP1.SetHTTP1(true)
 	client := &http.Client{
-		Transport:     http.DefaultTransport.(*http.Transport).Clone(),
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: onlyHTTP1, IdleConnTimeout: idleConnLife},
 		Timeout:       remote.LateReplyWait,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -1,9 +1,14 @@
 package redisrest_test
 
 import (
+	"crypto/tls"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +39,25 @@ func open(t *testing.T, url string, clock func() time.Time) store.Store {
 func TestSuite(t *testing.T) {
 	url := testbed.StartRESTFront(t, testbed.StartRedis(t, testbed.RedisOptions{}), "hunter2")
 	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store { return open(t, url, clock) }, storetest.Options{})
+}
+
+// HTTP/2 would put the probes on the connection that has died.
+func TestCallsThatOverlapUseConnectionsOfTheirOwn(t *testing.T) {
+	var offered atomic.Pointer[[]string]
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		offered.Store(&hello.SupportedProtos)
+		return nil, nil
+	}}
+	server.StartTLS()
+	defer server.Close()
+	op := store.Op{Buckets: []store.Bucket{{Rule: storetest.NewRule(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
+	_, _ = open(t, server.URL, nil).Decide(t.Context(), op) // The certificate is not trusted, and the greeting is enough.
+	if protocols := *offered.Load(); slices.Contains(protocols, "h2") {
+		t.Errorf("the store offers %v", protocols)
+	}
 }
 
 func TestBadAnswersAreErrorsWithoutTheToken(t *testing.T) {

@@ -91,6 +91,8 @@ type debts struct {
 	byBucket    map[store.ID][]debt
 	count, most int
 	sweptAt     time.Time
+	// mayHaveRefunds spares a search of the whole queue for each call to a full server.
+	mayHaveRefunds bool
 }
 
 // add returns false when there is no room.
@@ -105,6 +107,7 @@ func (q *debts) add(d debt, now time.Time) bool {
 	if q.count >= q.most {
 		return false
 	}
+	q.mayHaveRefunds = q.mayHaveRefunds || d.bucket.Mode == store.Refund
 	q.set(d.bucket.ID, append(q.byBucket[d.bucket.ID], d))
 	return true
 }
@@ -113,6 +116,7 @@ func (q *debts) add(d debt, now time.Time) bool {
 func (q *debts) putBack(unpaid []*job) {
 	for _, j := range slices.Backward(unpaid) {
 		d := debtOf(j)
+		q.mayHaveRefunds = q.mayHaveRefunds || d.bucket.Mode == store.Refund
 		q.set(d.bucket.ID, slices.Insert(q.byBucket[d.bucket.ID], 0, d))
 	}
 }
@@ -139,33 +143,35 @@ func (q *debts) dropLapsed(now time.Time) {
 	}
 }
 
-// takeAny appends up to so many debts to a batch's jobs.
-func (q *debts) takeAny(jobs []*job, most int) []*job {
-	end := len(jobs) + most
-	for id := range q.byBucket {
-		if len(jobs) == end {
-			break
-		}
-		jobs = q.take(id, jobs, end)
+// takeAny adds up to so many debts to a batch.
+func (q *debts) takeAny(b *batch, most int) {
+	if b.serverIsFull && !q.mayHaveRefunds {
+		return
 	}
-	return jobs
+	end := len(b.jobs) + most
+	for id := range q.byBucket {
+		q.take(id, b, end)
+		if len(b.jobs) == end {
+			return
+		}
+	}
+	q.mayHaveRefunds = false
 }
 
 // takeOn is takeAny for the debts on these buckets.
-func (q *debts) takeOn(buckets []store.Bucket, jobs []*job, most int) []*job {
-	end := len(jobs) + most
+func (q *debts) takeOn(buckets []store.Bucket, b *batch, most int) {
+	end := len(b.jobs) + most
 	for i := range buckets {
-		jobs = q.take(buckets[i].ID, jobs, end)
+		q.take(buckets[i].ID, b, end)
 	}
-	return jobs
 }
 
-func (q *debts) take(id store.ID, jobs []*job, end int) []*job {
+// take stops at a charge that a full server would not take.
+func (q *debts) take(id store.ID, b *batch, end int) {
 	list := q.byBucket[id]
-	taken := min(len(list), end-len(jobs))
-	for i := range taken {
-		jobs = append(jobs, list[i].job())
+	for len(list) > 0 && len(b.jobs) < end && (!b.serverIsFull || list[0].bucket.Mode == store.Refund) {
+		b.jobs = append(b.jobs, list[0].job())
+		list = list[1:]
 	}
-	q.set(id, list[taken:])
-	return jobs
+	q.set(id, list)
 }

@@ -24,16 +24,21 @@ func (s *Store) Decide(ctx context.Context, op store.Op) (store.Result, error) {
 	}
 	s.local.release(ctx, j)
 
-	if result, known := s.refusals.recent(j); known {
-		s.oweTallies(j, result)
+	remembered, known, renewing := s.refusals.recent(j)
+	if known {
+		s.oweTallies(j, remembered)
 		j.recycle()
-		return result, nil
+		return remembered, nil
+	}
+	if renewing != nil {
+		defer s.refusals.endRenewal(renewing)
 	}
 	sole := s.soleLane(j)
 	if sole == nil {
 		return s.decideAcrossLanes(ctx, j)
 	}
-	o := sole.ask(j)
+	sole.submit(j)
+	o := <-j.outcomes
 	if o.effect == applied {
 		j.recycle()
 		return o.result, nil
@@ -115,17 +120,19 @@ func (d *decision) note(positions []int, buckets []store.Bucket, states []store.
 func (d *decision) conclude(ctx context.Context) (store.Result, error) {
 	now := d.store.serverTime()
 	decided := d.result.Undecided == nil || d.standIn(ctx)
+	var refunds []*part
 	for _, p := range d.parts {
 		wanted := make([]bool, len(p.job.Buckets))
 		for i := range wanted {
 			wanted[i] = d.wants(p, &p.job.Buckets[i], decided)
 		}
-		if p.outcome.effect == applied {
-			d.giveBack(p, wanted)
-		} else {
+		if p.outcome.effect != applied {
 			p.lane.reconcile(p.job, p.outcome, wanted, now)
+		} else if refund := p.refundOfUnwanted(wanted); refund != nil {
+			refunds = append(refunds, refund)
 		}
 	}
+	d.giveBack(refunds)
 	if !decided {
 		return store.Result{}, d.result.Undecided
 	}

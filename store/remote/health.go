@@ -59,7 +59,7 @@ func (l *lane) failed(err error, sentAt time.Time) {
 	}
 }
 
-func (l *lane) shut(err error) {
+func (l *lane) mark(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.setFault(err)
@@ -80,6 +80,8 @@ func (l *lane) setFault(err error) {
 			j.outcomes <- outcome{err: err}
 		}
 		l.queue = nil
+	} else {
+		l.payNow()
 	}
 }
 
@@ -128,8 +130,7 @@ func (l *lane) probe() {
 	ctx, cancel := context.WithTimeout(l.store.closing, wait)
 	defer cancel()
 
-	id := store.ID{uint64(l.tag), 0}
-	write := &job{Op: store.Op{Buckets: []store.Bucket{{Rule: &probeRule, ID: id, Cost: 1, Mode: store.Record}}}}
+	write := &job{Op: store.Op{Buckets: []store.Bucket{l.probeBucket(store.Record)}}}
 	sentAt := time.Now()
 	a, err := l.exchange(ctx, &batch{jobs: []*job{write}}, newEncoder(&l.store.keys, l.tag))
 	took := time.Since(sentAt)
@@ -140,10 +141,23 @@ func (l *lane) probe() {
 	}
 	l.store.learnTime(a.now)
 	l.answered(took)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.setFault(nil)
-	l.payNow()
+	l.mark(nil)
+}
+
+func (l *lane) probeBucket(mode store.Mode) store.Bucket {
+	return store.Bucket{Rule: &probeRule, ID: store.ID{uint64(l.tag), 0}, Cost: 1, Mode: mode}
+}
+
+// tryOtherLanes gives each a call of its own, since they may lead to the server that has just gone silent.
+// They then time out together, and not one after another under the requests that need them.
+func (l *lane) tryOtherLanes() {
+	for _, other := range l.store.lanes {
+		if other != l {
+			look := newJob(store.Op{Deadline: time.Now().Add(defaultWait)}, l.store.now())
+			look.Buckets = append(look.Buckets, other.probeBucket(store.Peek))
+			other.submit(look)
+		}
+	}
 }
 
 // health joins the faults of all lanes into one verdict, and tells the monitor when that changes.

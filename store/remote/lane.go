@@ -55,18 +55,18 @@ func newLane(s *Store, tag, maxDebts int) *lane {
 	return &lane{store: s, tag: tag, work: make(signal, 1), alarm: make(signal, 1), debts: debts{most: maxDebts}}
 }
 
-// ask returns by the job's deadline, and at once while the lane is shut.
-func (l *lane) ask(j *job) outcome {
+// submit puts the job's outcome in its channel by its deadline, and at once while the lane is shut.
+func (l *lane) submit(j *job) {
 	left := time.Until(j.Deadline)
 	if left <= 0 {
-		return outcome{err: errDeadline}
+		j.outcomes <- outcome{err: errDeadline}
+		return
 	}
 	// A job that is sent at the last moment would be answered too late, and take the place of one that would not.
 	j.sendBy = j.Deadline.Add(-left / 4)
 	if err := l.enqueue(j); err != nil {
-		return outcome{err: err}
+		j.outcomes <- outcome{err: err}
 	}
-	return <-j.outcomes
 }
 
 func (l *lane) enqueue(j *job) error {
@@ -114,9 +114,13 @@ func (l *lane) depart(t *trip) bool {
 	if l.isShut() {
 		return false
 	}
-	if l.payable && !t.serverIsFull {
-		t.jobs = l.debts.takeAny(t.jobs, batchBuckets/2)
-		l.payable = l.debts.count > 0
+	if l.payable {
+		room := batchBuckets
+		if len(l.queue) > 0 {
+			room /= 2
+		}
+		l.debts.takeAny(&t.batch, room)
+		l.payable = len(t.jobs) == room
 	}
 	l.takeJobs(&t.batch)
 	if len(t.jobs) == 0 {
@@ -135,10 +139,10 @@ func (l *lane) takeJobs(b *batch) {
 			j.outcomes <- outcome{result: result}
 			continue
 		}
-		if !b.serverIsFull && l.debts.count > 0 {
+		if l.debts.count > 0 {
 			// A caller whom this replica has refused must not pass because the store has yet to hear why.
 			before := len(b.jobs)
-			b.jobs = l.debts.takeOn(j.Buckets, b.jobs, batchBuckets-buckets)
+			l.debts.takeOn(j.Buckets, b, batchBuckets-buckets)
 			buckets += len(b.jobs) - before
 			if buckets >= batchBuckets {
 				break

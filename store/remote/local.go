@@ -57,6 +57,19 @@ func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.
 	return result.States
 }
 
+// lowerTo follows a reset or a refund, so that the next failure does not refuse a caller for usage that is gone.
+func (l *local) lowerTo(b store.Bucket, used int64) {
+	if freedAtAnyMoment(&b) {
+		return
+	}
+	b.Mode = store.Peek
+	b.Cost = l.decide(context.Background(), []store.Bucket{b}, 0, allFit)[0].Used - used
+	if b.Cost > 0 {
+		b.Mode = store.Refund
+		l.decide(context.Background(), []store.Bucket{b}, 0, allFit)
+	}
+}
+
 // release frees the job's slots here too, in case they were taken during a failure that is over.
 func (l *local) release(ctx context.Context, j *job) {
 	var slots []store.Bucket

@@ -6,6 +6,7 @@ import (
 
 	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
+	"envoy-rls/store/storetest"
 )
 
 func onSlot(b store.Bucket, lease store.Lease) store.Op {
@@ -22,6 +23,21 @@ func TestSlotsAreCountedLocallyAndFreedAfterTheOutageToo(t *testing.T) {
 	r.try(onSlot(in(store.Refund, slot), first))
 	r.disconnect()
 	testbed.Equal(t, "in the next outage", r.try(onSlot(slot, second)), passes)
+	r.reconnect()
+}
+
+func TestAResetReachesWhatWasCountedLocally(t *testing.T) {
+	r := newRig(t, setup{simulated: true})
+	b := hourly(3)
+	op := under(store.LocalAlways, b)
+	r.disconnect()
+	r.inTurn(3, op)
+	r.reconnect()
+	storetest.Decide(t, r.witness, in(store.Clear, b))
+	r.pass(time.Second)
+	testbed.Equal(t, "after the reset", r.try(op), passes)
+	r.disconnect()
+	r.expect("in the next outage", r.inTurn(3, op), map[verdict]int{passes: 2, refusal: 1})
 	r.reconnect()
 }
 

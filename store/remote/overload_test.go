@@ -35,19 +35,25 @@ func TestAFullServerIsOverloadAndStillRefuses(t *testing.T) {
 	testbed.Equal(t, "losses", r.monitor.Losses(), "map[]")
 }
 
-// A script that has deleted something may write on a full server, and one for slots always has.
-func TestSlotsDoNotGrowAFullServerWithoutEnd(t *testing.T) {
+// A script that has deleted something may write on a full server.
+func TestSlotsDoNotGrowAFullServer(t *testing.T) {
 	r := newRig(t, setup{})
-	slot := bucket(store.InFlight, time.Hour, 1)
 	r.server.Do(t, "CONFIG SET maxmemory 1")
-	caller := 0
-	testbed.Eventually(t, ampleWait, func() error {
-		caller++
-		if r.try(under(store.NoFallback, of(caller, slot))) != failure {
-			return errors.New("the server still takes new slots")
-		}
-		return nil
-	})
+	testbed.Equal(t, "a new slot", r.try(under(store.NoFallback, bucket(store.InFlight, time.Hour, 1))), failure)
+}
+
+func TestAFullServerGetsTheReleasesThatItIsOwed(t *testing.T) {
+	r := newRig(t, setup{})
+	slot, charge := bucket(store.InFlight, time.Hour, 1), in(store.Record, hourly(9))
+	r.decide(slot)
+	r.server.Do(t, "CONFIG SET maxmemory 1")
+	r.disconnect()
+	r.try(under(store.LocalAlways, charge, in(store.Refund, slot)))
+	r.proxy.Retarget(r.server.Address)
+	r.awaitUsed(slot, 0)
+	r.server.Do(t, "CONFIG SET maxmemory 0")
+	r.awaitPaid()
+	testbed.Equal(t, "the charge, once there is room", r.used(charge), 1)
 }
 
 func TestASlotThatIsMovingIsOverload(t *testing.T) {

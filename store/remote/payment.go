@@ -105,7 +105,9 @@ func (l *lane) giveUpDebts() {
 	defer l.mu.Unlock()
 	l.store.oweMore(-l.debts.count)
 	l.debts.dropLapsed(l.store.serverTime())
-	for _, j := range l.debts.takeAny(nil, l.debts.count) {
+	var unpaid batch
+	l.debts.takeAny(&unpaid, l.debts.count)
+	for _, j := range unpaid.jobs {
 		l.store.lose(&j.Buckets[0], store.Stopped)
 	}
 }

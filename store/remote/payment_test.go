@@ -136,6 +136,21 @@ func TestWhatDoesNotFitTheQueueOfDebtsIsReported(t *testing.T) {
 	testbed.Equal(t, "losses", r.monitor.Losses(), "map[queue_full:3]")
 }
 
+func TestClosingGoesOnWhileDebtsAreBeingPaid(t *testing.T) {
+	r := newRig(t, setup{})
+	const calls, roundTrip = 10, 300 * time.Millisecond
+	b := in(store.Record, hourly(9))
+	r.disconnect()
+	for i := range calls * remote.BatchBuckets {
+		r.try(under(store.NoFallback, of(i, b)))
+	}
+	r.proxy.DelayReplies(roundTrip)
+	r.proxy.Retarget(r.server.Address)
+	r.monitor.AwaitWell(t)
+	_ = r.store.Close()
+	testbed.Equal(t, "losses", r.monitor.Losses(), "map[]")
+}
+
 func TestClosingPaysOrReports(t *testing.T) {
 	for serverReturns, want := range map[bool]string{true: "map[] 4", false: "map[stopped:4] 0"} {
 		r := newRig(t, setup{})

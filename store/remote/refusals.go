@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +16,8 @@ const (
 	// RefusalLife is how long a refusal is repeated without asking a server that answers.
 	// So it is how soon a reset, or a refund through another replica, shows.
 	RefusalLife = 250 * time.Millisecond
-	// askAgainAfter sends one decision ahead, so that a flood finds the refusal renewed before it runs out.
-	askAgainAfter = 200 * time.Millisecond
+	// renewAfter sends one decision ahead, so that a flood finds the refusal renewed before it runs out.
+	renewAfter = 200 * time.Millisecond
 )
 
 // refusals remembers the buckets that are full, and the others of the operations that they refused.
@@ -52,6 +53,8 @@ func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
 			case bucket.Mode == store.Record && j.isDebt():
 				// The sighting has counted this already, and perhaps more that is not paid yet.
 				continue
+			case !b.serverIsFull && known.showsRefund(state, learnedAt):
+				r.store.local.lowerTo(*bucket, state.Used)
 			case bucket.Mode == store.Record && known.isStillWaiting(learnedAt):
 				// More usage leaves a refusal true, and says nothing of its wait.
 				known.state.Used = state.Used
@@ -59,7 +62,8 @@ func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
 			}
 			*known = sighting{
 				demand: demandOf(bucket), state: state, askedAt: askedAt, learnedAt: learnedAt,
-				refused: !state.Fits && bucket.Mode.Refuses() && !j.repeats(i),
+				refused:    !state.Fits && bucket.Mode.Refuses() && !j.repeats(i),
+				newDemands: known.newDemands,
 			}
 		}
 		states = states[len(j.Buckets):]
@@ -69,22 +73,30 @@ func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
 // freedAtAnyMoment reports whether the bucket's wait says nothing about when it will have room.
 func freedAtAnyMoment(b *store.Bucket) bool { return b.Rule.Algorithm == store.InFlight }
 
-// recent repeats a refusal of the last moments.
-func (r *refusals) recent(j *job) (store.Result, bool) {
+// recent repeats a refusal of the last moments. In its place it may choose the job to renew that refusal,
+// which is then repeated to others until endRenewal.
+func (r *refusals) recent(j *job) (result store.Result, known bool, renewing *sighting) {
 	isRecent := func(s *sighting, b *store.Bucket) bool {
-		return j.began.Sub(s.learnedAt) < RefusalLife && !freedAtAnyMoment(b)
+		return (j.began.Sub(s.learnedAt) < RefusalLife || s.beingRenewed) && !freedAtAnyMoment(b)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	refusal := r.sameRefusal(j, j.began, isRecent)
+	refusal := r.refusalOf(j, j.began, isRecent)
 	if refusal == nil {
-		return store.Result{}, false
+		return store.Result{}, false, nil
 	}
-	if !refusal.askedAgain && j.began.Sub(refusal.learnedAt) >= askAgainAfter {
-		refusal.askedAgain = true
-		return store.Result{}, false
+	if !refusal.beingRenewed && j.began.Sub(refusal.learnedAt) >= renewAfter {
+		refusal.beingRenewed = true
+		return store.Result{}, false, refusal
 	}
-	return r.repeat(j, j.began, isRecent)
+	result, known = r.repeat(j, j.began, isRecent)
+	return result, known, nil
+}
+
+func (r *refusals) endRenewal(s *sighting) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.beingRenewed = false
 }
 
 // sinceItBegan repeats a refusal that the server gave while the job waited in the queue. That is exact even for
@@ -97,7 +109,7 @@ func (r *refusals) sinceItBegan(j *job) (store.Result, bool) {
 		return store.Result{}, false
 	}
 	now := r.store.now()
-	if r.sameRefusal(j, now, isNewer) == nil {
+	if r.refusalOf(j, now, isNewer) == nil {
 		return store.Result{}, false
 	}
 	return r.repeat(j, now, isNewer)
@@ -106,14 +118,36 @@ func (r *refusals) sinceItBegan(j *job) (store.Result, bool) {
 // trust says whether a sighting is new enough to stand for the server's answer.
 type trust func(*sighting, *store.Bucket) bool
 
-func (r *refusals) sameRefusal(j *job, now time.Time, trusted trust) *sighting {
+// refusalOf finds a sighting that refuses the job. Where that can only give the least wait, as for another cost,
+// the server is asked a few times a second, so that only a flood gets a wait that is too short.
+func (r *refusals) refusalOf(j *job, now time.Time, trusted trust) *sighting {
+	var inexact *sighting
 	for i := range j.Buckets {
 		b := &j.Buckets[i]
-		if s, known := r.sightings.Get(b.ID); known && trusted(s, b) && s.repeatsExactly(b, now) {
+		s, known := r.sightings.Get(b.ID)
+		switch {
+		case !known || !b.Mode.Refuses() || !trusted(s, b) || now.Before(s.askedAt):
+		case s.repeatsExactly(b, now):
 			return s
+		case inexact == nil && !s.stateFor(b, now).Fits:
+			inexact = s
 		}
 	}
-	return nil
+	if inexact == nil || inexact.newDemands.allow(now) {
+		return nil
+	}
+	return inexact
+}
+
+// hasRefused reports whether one of the buckets did when it was last asked, however long ago.
+func (r *refusals) hasRefused(buckets []store.Bucket) bool {
+	now := r.store.now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(buckets, func(b store.Bucket) bool {
+		s, known := r.sightings.Peek(b.ID)
+		return known && s.isStillWaiting(now)
+	})
 }
 
 // repeat fails where only the server can give the whole answer.

@@ -34,6 +34,39 @@ func TestRefusalsInARowCostTheServerAlmostNothing(t *testing.T) {
 	}
 }
 
+func TestACallerWhoVariesTheirCostIsRememberedToo(t *testing.T) {
+	r := newRig(t, setup{simulated: true})
+	b := hourly(60)
+	r.decide(costing(60, b))
+	before := r.calls()
+	for i := range int64(5000) {
+		r.pass(500 * time.Microsecond)
+		testbed.Equal(t, "a spent caller", r.try(under(store.LocalAlways, costing(1+i%50, b))), refusal)
+	}
+	if calls := r.calls() - before; calls > 100 {
+		t.Errorf("5,000 refusals took %d calls", calls)
+	}
+}
+
+func TestARefusalIsRepeatedWhileItIsBeingRenewed(t *testing.T) {
+	r := newRig(t, setup{simulated: true})
+	op := under(store.NoFallback, hourly(1))
+	r.inTurn(2, op)
+	first := r.occupy()
+	r.pass(remote.RefusalLife - time.Millisecond)
+	renewal := r.atOnce(1, func(int) store.Op { return under(store.NoFallback, op.Buckets...) })
+	r.awaitQueued(1)
+	r.pass(time.Second)
+	op.Deadline = time.Now().Add(5 * time.Second)
+	result, err := r.store.Decide(t.Context(), op)
+	if err != nil || !result.Remembered {
+		t.Errorf("meanwhile: %+v, %v", result, err)
+	}
+	r.thaw()
+	first()
+	r.expect("the renewal", renewal(), map[verdict]int{refusal: 1})
+}
+
 func TestAResetShowsWithinTheLifeOfARefusal(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
 	b := hourly(1)

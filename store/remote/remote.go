@@ -24,8 +24,11 @@ import (
 // DefaultPrefix starts every key unless Options says otherwise.
 const DefaultPrefix = "envoy-rls"
 
-// closeWait is how long Close tries to pay what is owed.
-const closeWait = 2 * time.Second
+const (
+	// Close goes on paying what is owed until nothing has been paid for closeWait, and for closeLimit at most.
+	closeWait  = 2 * time.Second
+	closeLimit = 15 * time.Second
+)
 
 var errClosed = errors.New("the store is closed")
 
@@ -107,13 +110,10 @@ func (s *Store) Identify(b *store.Bucket) store.ID { return s.keys.identify(b) }
 
 // Close implements store.Store. It pays what is owed if the server takes it soon, and otherwise reports it as lost.
 func (s *Store) Close() error {
-	const pollEvery = 10 * time.Millisecond
-	for giveUp := time.Now().Add(closeWait); s.owed.Load() > 0 && time.Now().Before(giveUp); {
-		time.Sleep(pollEvery)
-	}
+	s.awaitPayment()
 	s.close()
 	for _, l := range s.lanes {
-		l.shut(errClosed)
+		l.mark(errClosed)
 	}
 	err := s.server.Transport.Close()
 	s.background.Wait()
@@ -121,6 +121,19 @@ func (s *Store) Close() error {
 		l.giveUpDebts()
 	}
 	return err
+}
+
+func (s *Store) awaitPayment() {
+	const pollEvery = 10 * time.Millisecond
+	began, paidAt, owed := time.Now(), time.Now(), s.owed.Load()
+	for owed > 0 && time.Since(paidAt) < closeWait && time.Since(began) < closeLimit {
+		time.Sleep(pollEvery)
+		left := s.owed.Load()
+		if left < owed {
+			paidAt = time.Now()
+		}
+		owed = left
+	}
 }
 
 func (s *Store) now() time.Time {

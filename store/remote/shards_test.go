@@ -8,6 +8,8 @@ import (
 
 	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
+	"envoy-rls/store/redis"
+	"envoy-rls/store/remote"
 	"envoy-rls/store/storetest"
 )
 
@@ -38,7 +40,7 @@ func TestTheOrderOfReservation(t *testing.T) {
 	r := newRig(t, setup{cluster: true})
 	for name, c := range map[string]struct{ early, frozen, late store.Bucket }{
 		"the narrowest scope first": {hourly(1000), scoped(store.SomeCallers, hourly(100)), scoped(store.AllCallers, hourly(10))},
-		"then the smallest limit":   {hourly(10), hourly(100), hourly(1000)},
+		"then the smallest limit":   {hourly(10), hourly(100), scoped(store.AllCallers, hourly(1000))},
 	} {
 		early, frozen, late := r.on(0, c.early), r.on(2, c.frozen), r.on(1, c.late)
 		r.signal(r.nodes[2], syscall.SIGSTOP)
@@ -51,6 +53,49 @@ func TestTheOrderOfReservation(t *testing.T) {
 	}
 }
 
+func TestAFrozenShardLeavesTimeForTheOthers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{cluster: true, timeout: redis.DefaultTimeout})
+	spent := r.on(0, scoped(store.AllCallers, hourly(1)))
+	storetest.Decide(t, r.witness, spent)
+	op := under(store.LocalAlways, spent)
+	const firstLaneOfLastNode, lanes = 11, 16
+	for lane := firstLaneOfLastNode; lane < lanes; lane++ {
+		b := scoped(store.Scope(lane%2), hourly(9))
+		r.store.Place(&b, lane)
+		op.Buckets = append(op.Buckets, b)
+	}
+	r.signal(r.nodes[2], syscall.SIGSTOP)
+	op.Deadline = time.Now().Add(5 * redis.DefaultTimeout)
+	testbed.Equal(t, "a caller who is spent on a shard that answers", r.try(op), refusal)
+	r.signal(r.nodes[2], syscall.SIGCONT)
+	r.awaitPaid()
+}
+
+func TestOneCallersFloodStopsAtTheFirstShard(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{cluster: true})
+	const flood, lanes = 4000, 16
+	var buckets []store.Bucket
+	for lane := range lanes {
+		b := hourly(int64(flood + lane))
+		r.store.Place(&b, lane)
+		buckets = append(buckets, b)
+	}
+	last := buckets[lanes-1]
+	storetest.Decide(t, r.witness, costing(last.Limit, last))
+	r.decide(buckets...)
+	time.Sleep(remote.RefusalLife)
+
+	before := r.monitor.Operations()
+	verdicts := r.atOnce(flood, func(int) store.Op { return under(store.NoFallback, buckets...) })
+	r.expect("the flood", verdicts(), map[verdict]int{refusal: flood})
+	if sent := r.monitor.Operations() - before; sent > 3*remote.BatchBuckets*lanes {
+		t.Errorf("%d operations went to the shards", sent)
+	}
+	testbed.Equal(t, "used in the first bucket", r.used(buckets[0]), 0)
+}
+
 func TestASpentCallerHoldsNothingThatOthersShare(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, setup{cluster: true})
@@ -58,8 +103,7 @@ func TestASpentCallerHoldsNothingThatOthersShare(t *testing.T) {
 	everyone, daily := r.on(0, scoped(store.AllCallers, hourly(others))), hourly(1000)
 	spent := r.on(1, daily)
 	storetest.Decide(t, r.witness, costing(1000, spent))
-	// The costs differ, so that no refusal can be remembered.
-	flood := r.atOnce(2000, func(i int) store.Op { return under(store.NoFallback, everyone, costing(int64(1+i%999), spent)) })
+	flood := r.atOnce(2000, func(int) store.Op { return under(store.NoFallback, everyone, spent) })
 	verdicts := r.atOnce(others, func(i int) store.Op { return under(store.NoFallback, everyone, r.on(2, of(i, daily))) })
 	r.expect("the others", verdicts(), map[verdict]int{passes: others})
 	r.expect("the flood", flood(), map[verdict]int{refusal: 2000})

@@ -14,33 +14,54 @@ type sighting struct {
 	// and from the second to tell a client, so that neither errs against the caller.
 	askedAt, learnedAt time.Time
 	// refused means that the demand alone did not fit.
-	refused    bool
-	askedAgain bool
+	refused bool
+	// beingRenewed means that one decision has gone to ask the server again.
+	beingRenewed bool
+	newDemands   ration
+}
+
+// ration allows a few of something in each second.
+type ration struct {
+	second int64
+	spent  int
+}
+
+func (r *ration) allow(now time.Time) bool {
+	const inASecond = 8
+	if r.second != now.Unix() {
+		*r = ration{second: now.Unix()}
+	}
+	r.spent++
+	return r.spent <= inASecond
 }
 
 // demand is what an operation asked of a bucket.
 type demand struct {
-	mode                  store.Mode
-	cost, limit, capacity int64
+	mode store.Mode
+	// room is what it needs in order to fit.
+	room, limit, capacity int64
 }
 
-func demandOf(b *store.Bucket) demand { return demand{b.Mode, b.Amount(), b.Limit, b.Capacity()} }
-
-// room is what the demand needs in order to fit.
-func (d demand) room() int64 {
-	if d.mode == store.Tally || d.mode == store.Record {
-		return d.cost
+func demandOf(b *store.Bucket) demand {
+	room := b.Amount()
+	if b.Mode != store.Tally && b.Mode != store.Record {
+		room = max(room, 1)
 	}
-	return max(d.cost, 1)
+	return demand{b.Mode, room, b.Limit, b.Capacity()}
 }
 
 func (d demand) isAtLeast(other demand) bool {
-	return d.mode == other.mode && d.cost >= other.cost && d.limit <= other.limit && d.capacity <= other.capacity
+	return d.mode == other.mode && d.room >= other.room && d.limit <= other.limit && d.capacity <= other.capacity
 }
 
 var unknownState = store.State{Fits: true, Unknown: true}
 
 func (s *sighting) nothingHasReturned(now time.Time) bool { return now.Sub(s.askedAt) < s.state.Reset }
+
+// showsRefund reports whether a later state has less usage than the passing of time explains.
+func (s *sighting) showsRefund(later store.State, now time.Time) bool {
+	return later.Used < s.state.Used && s.nothingHasReturned(now)
+}
 
 func (s *sighting) isStillWaiting(now time.Time) bool {
 	return s.refused && (s.state.Wait == store.Never || now.Sub(s.askedAt) < s.state.Wait)
@@ -48,11 +69,11 @@ func (s *sighting) isStillWaiting(now time.Time) bool {
 
 // repeatsExactly reports whether the server would tell the client just what it did, had nobody else asked it since.
 func (s *sighting) repeatsExactly(b *store.Bucket, now time.Time) bool {
-	if s.demand != demandOf(b) || !s.isStillWaiting(now) || now.Before(s.askedAt) {
+	if s.demand != demandOf(b) || !s.isStillWaiting(now) {
 		return false
 	}
 	// While a demand for one is refused, nothing is left, whatever has returned.
-	return s.demand.room() <= 1 || s.state.Used == 0 || s.nothingHasReturned(now)
+	return s.demand.room <= 1 || s.state.Used == 0 || s.nothingHasReturned(now)
 }
 
 // stateFor judges a bucket by the sighting, which may be nil. For a new demand, the wait is only the least it can be.
@@ -67,10 +88,10 @@ func (s *sighting) stateFor(b *store.Bucket, now time.Time) store.State {
 	}
 	elapsed := max(0, now.Sub(s.learnedAt))
 	state := store.State{Used: s.state.Used, Reset: max(0, s.state.Reset-elapsed)}
-	state.Fits = !stillRefused && state.Used+asked.room() <= asked.capacity
+	state.Fits = !stillRefused && state.Used+asked.room <= asked.capacity
 	switch {
 	case state.Fits:
-	case asked.room() > asked.capacity:
+	case asked.room > asked.capacity:
 		state.Wait = store.Never
 	case stillRefused:
 		state.Wait = s.state.Wait - elapsed

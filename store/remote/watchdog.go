@@ -70,6 +70,7 @@ func (l *lane) checkTrip(t *trip, now time.Time) {
 	}
 	l.out = nil
 	l.store.background.Go(l.send)
+	l.store.background.Go(l.tryOtherLanes)
 }
 
 func (j *job) stopWaiting(err error) {

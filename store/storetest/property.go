@@ -46,19 +46,13 @@ func (c comparison) decide(after time.Duration, op store.Op, place string) store
 	return got
 }
 
-// isTrueAsFarAsItGoes holds a remembered refusal to the truth: it knows one bucket's wait exactly,
-// and of the others either nothing, or whether they fit.
+// isTrueAsFarAsItGoes holds a remembered refusal to the truth: of each bucket it knows either nothing, or whether
+// it fits, and it makes nobody wait too long. The timelines hold its waits to the microsecond.
 func isTrueAsFarAsItGoes(got, want []store.State) bool {
-	exactWaits := 0
-	for i := range got {
-		if !got[i].Unknown && got[i].Fits != want[i].Fits {
-			return false
-		}
-		if !got[i].Fits && got[i].Wait == want[i].Wait {
-			exactWaits++
-		}
-	}
-	return exactWaits > 0
+	return slices.EqualFunc(got, want, func(got, want store.State) bool {
+		waitIsTrue := got.Wait == want.Wait || got.Wait > 0 && got.Wait < want.Wait
+		return got.Unknown || got.Fits == want.Fits && waitIsTrue
+	})
 }
 
 // runModel sends seeded random operations one at a time, many of them twice or more, as a client that is refused does.

@@ -190,6 +190,32 @@ func TestAFloodOfAddressesThatFillsRedisSwitchesNothingOff(t *testing.T) {
 	}
 }
 
+func TestFiveThousandRefusalsCostRedisAHundredCallsAtMost(t *testing.T) {
+	for _, limits := range []string{
+		"{ per: sub or ip, limit: 1, window: 1h }",
+		"{ per: sub or ip, limit: 1, window: 1h }, { per: ip, limit: 50, window: 1h, charge: { status: [401] } }",
+	} {
+		s := start(t, setup{policy: oneClass("limits: [" + limits + "]")})
+		s.replicas[1].Stop()
+		client := testbed.Dial(t, s.replicas[0].grpc)
+		client.Ask(t, "test", "sub=spent chain=x")
+		const calls, callers = "store_round_trip_seconds_count", 4
+		before := s.replicas[0].metric(t, calls)
+		var refusals sync.WaitGroup
+		for range callers {
+			refusals.Go(func() {
+				for range 5000 / callers {
+					testbed.Equal(t, "a spent caller passes", client.Ask(t, "test", "sub=spent chain=x").OK(), false)
+				}
+			})
+		}
+		refusals.Wait()
+		if made := s.replicas[0].metric(t, calls) - before; made > 100 {
+			t.Errorf("%s: %d calls", limits, made)
+		}
+	}
+}
+
 func TestAKeyOfAnotherTypeStartsAfreshWithOneLogLine(t *testing.T) {
 	t.Parallel()
 	s := start(t, setup{envoy: newestEnvoy, policy: hundredAnHour})

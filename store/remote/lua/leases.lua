@@ -11,10 +11,17 @@ meters[IN_FLIGHT] = function()
   end
 
   return {
+    -- It deletes only what has expired, since a full server takes any write that follows a deletion.
     load = function(key)
-      local expired = try('ZREMRANGEBYSCORE', key, '-inf', digits(now))
-      if type(expired) ~= 'number' then
-        discard(key, expired)
+      local oldest = try('ZRANGE', key, '0', '0', 'WITHSCORES')
+      if oldest.err then
+        discard(key, oldest)
+      end
+      if not oldest[1] then
+        return { used = 0, changed = false }
+      end
+      if tonumber(oldest[2]) <= now then
+        call('ZREMRANGEBYSCORE', key, '-inf', digits(now))
       end
       return { used = call('ZCARD', key), changed = false }
     end,
