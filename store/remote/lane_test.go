@@ -2,6 +2,9 @@ package remote_test
 
 import (
 	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -107,6 +110,32 @@ func TestABusyServerIsNotDown(t *testing.T) {
 	verdicts := r.atOnce(1200, func(int) store.Op { return under(store.LocalInOverload, b) })
 	r.expect("1,200 at once", verdicts(), map[verdict]int{passes: 600, refusal: 600})
 	testbed.Equal(t, "faults", r.monitor.Faults(), 0)
+}
+
+func TestAReplicaThatIsShortOfCPUDoesNotBlameTheServer(t *testing.T) {
+	monitor := new(testbed.Monitor)
+	url := testbed.StartRedis(t, testbed.RedisOptions{}).URL()
+	s := open(t, redis.Options{URL: url, Timeout: shortTimeout, Options: remote.Options{Monitor: monitor}})
+	monitor.AwaitWell(t)
+	// Each of these runs for 10 ms at a time, so a goroutine that is ready waits for twice the timeout.
+	const spinnersForACore = 40
+	var stop atomic.Bool
+	var spinners sync.WaitGroup
+	for range spinnersForACore * runtime.GOMAXPROCS(0) {
+		spinners.Go(func() {
+			for !stop.Load() {
+				continue
+			}
+		})
+	}
+	for range 3 {
+		if _, err := s.Decide(t.Context(), under(store.NoFallback, hourly(1))); err != nil {
+			t.Error(err)
+		}
+	}
+	stop.Store(true)
+	spinners.Wait()
+	testbed.Equal(t, "faults", monitor.Faults(), 0)
 }
 
 func TestAnOutageCostsOneTimeoutAndEndsWithTheFirstAnswer(t *testing.T) {

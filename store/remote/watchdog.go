@@ -2,13 +2,18 @@ package remote
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 )
 
-// lastLook is a moment more for whatever is overdue. A process that was starved or throttled sees its timers run out
-// before it sees the reply that came in time, and that must not look like an outage.
-const lastLook = 2 * time.Millisecond
+const (
+	// lastLook is a moment more for a reply that is overdue. A process that was stopped or throttled sees its timers
+	// run out before it sees the reply that came in time.
+	lastLook = 2 * time.Millisecond
+	// starvedAfter is how long a goroutine may wait for a processor before this process counts as short of CPU.
+	starvedAfter = 20 * time.Millisecond
+)
 
 // watchdog ends the waits that run out. One timer serves the whole lane, and is moved only when a wait ends before it.
 // A timer for each decision would add a tenth to its cost. The lane's lock guards it.
@@ -32,13 +37,16 @@ func (l *lane) checkBy(instant time.Time) {
 
 func (l *lane) check() {
 	now := time.Now()
-	time.Sleep(lastLook)
+	if overdue := l.endWaits(now); overdue {
+		l.judgeSilence(now, isStarved())
+	}
+}
+
+// endWaits lets go of the jobs whose time is up, and reports whether the reply to the call is overdue.
+func (l *lane) endWaits(now time.Time) (overdue bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.checkAt = time.Time{}
-	if l.out != nil {
-		l.checkTrip(l.out, now)
-	}
 	l.queue = slices.DeleteFunc(l.queue, func(j *job) bool {
 		if now.Before(j.sendBy) {
 			l.checkBy(j.sendBy)
@@ -47,19 +55,43 @@ func (l *lane) check() {
 		j.outcomes <- outcome{err: errDeadline}
 		return true
 	})
+	if l.out == nil {
+		return false
+	}
+	for _, j := range l.out.jobs {
+		if now.Before(j.Deadline) {
+			l.checkBy(j.Deadline)
+		} else {
+			j.stopWaiting(errDeadline)
+		}
+	}
+	if now.Before(l.out.overdueAt()) {
+		l.checkBy(l.out.overdueAt())
+		return false
+	}
+	return true
 }
 
-// checkTrip lets requests go, and leaves the call out: only its reply can say what was charged.
-func (l *lane) checkTrip(t *trip, now time.Time) {
-	if now.Before(t.overdueAt()) {
+// isStarved goes to the back of the queue for a processor, where a goroutine with a reply to read would be waiting.
+func isStarved() bool {
+	time.Sleep(lastLook)
+	queuedAt := time.Now()
+	runtime.Gosched()
+	return time.Since(queuedAt) > starvedAfter
+}
+
+// judgeSilence counts the server as down, unless the delay may be this process's own: a flood must not look like
+// an outage. The requests go on, and the call stays out, since only its reply can say what was charged.
+func (l *lane) judgeSilence(now time.Time, starved bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := l.out
+	if t == nil || now.Before(t.overdueAt()) {
+		return
+	}
+	if starved {
+		t.allowance = time.Since(t.sentAt) + l.store.server.Timeout
 		l.checkBy(t.overdueAt())
-		for _, j := range t.jobs {
-			if now.Before(j.Deadline) {
-				l.checkBy(j.Deadline)
-			} else {
-				j.stopWaiting(errDeadline)
-			}
-		}
 		return
 	}
 	err := fmt.Errorf("timeout: no reply within %s", t.allowance.Round(time.Millisecond))
