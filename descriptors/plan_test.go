@@ -50,6 +50,35 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
+func TestABucketsScopeIsHowManyCallersDrawOnIt(t *testing.T) {
+	const own, some, all = store.OneCaller, store.SomeCallers, store.AllCallers
+	classes := mustParse(t, `
+domain: d
+defaults: { window: 1m }
+classes: { c: { routes: /*, limits: [{ per: all, limit: 1 }, { per: ip, limit: 1 }, { per: org_id, limit: 1 }, { per: sub, limit: 1 }] } }`)
+	rules := mustParse(t, `
+domain: d
+descriptors:
+  - { key: user, rate_limit: { unit: day, requests_per_unit: 1 } }
+  - { key: path, value: /a, rate_limit: { unit: day, requests_per_unit: 1 } }`)
+	for _, c := range []struct {
+		policy  *Policy
+		entries string
+		want    []store.Scope
+	}{
+		{classes, "sub=a org_id=b", []store.Scope{all, some, some, own}},
+		{classes, "", []store.Scope{all, own}},
+		{rules, "user=a", []store.Scope{own}},
+		{rules, "path=/a", []store.Scope{all}},
+	} {
+		var scopes []store.Scope
+		for _, b := range planOf(c.policy, StageLimit, c.entries).Buckets {
+			scopes = append(scopes, b.Scope)
+		}
+		testbed.Equal(t, c.entries, fmt.Sprint(scopes), fmt.Sprint(c.want))
+	}
+}
+
 func FuzzReadPath(f *testing.F) {
 	f.Add("/a%2f..%2fMCP;x//?q")
 	f.Add("/plain/path")

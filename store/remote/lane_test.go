@@ -112,6 +112,34 @@ func TestABusyServerIsNotDown(t *testing.T) {
 	testbed.Equal(t, "faults", r.monitor.Faults(), 0)
 }
 
+func TestManyBusyReplicasDoNotMakeAnOutage(t *testing.T) {
+	const replicas, callsOpen, limits, limit = 32, 20, 30, 100
+	monitor := new(testbed.Monitor)
+	options := redis.Options{URL: testbed.StartRedis(t, testbed.RedisOptions{}).URL(), Timeout: redis.DefaultTimeout}
+	options.Monitor = monitor
+	everyone := hourly(limit)
+	var passed atomic.Int64
+	var callers sync.WaitGroup
+	for range replicas {
+		s := open(t, options)
+		for range callsOpen {
+			op := under(store.LocalInOverload, everyone)
+			for len(op.Buckets) < limits {
+				op.Buckets = append(op.Buckets, hourly(limit))
+			}
+			callers.Go(func() {
+				result, err := s.Decide(t.Context(), op)
+				if err != nil || result.Admitted {
+					passed.Add(1)
+				}
+			})
+		}
+	}
+	callers.Wait()
+	testbed.Equal(t, "passed", passed.Load(), limit)
+	testbed.Equal(t, "faults", monitor.Faults(), 0)
+}
+
 func TestAReplicaThatIsShortOfCPUDoesNotBlameTheServer(t *testing.T) {
 	monitor := new(testbed.Monitor)
 	url := testbed.StartRedis(t, testbed.RedisOptions{}).URL()

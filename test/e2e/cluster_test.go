@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"envoy-rls/internal/testbed"
+)
+
+func TestOnAClusterASpentCallerTakesNothingFromALimitForAll(t *testing.T) {
+	const others, callsOpen = 30, 200
+	policy := testbed.WriteFile(t, filepath.Join(t.TempDir(), "policy.yaml"), `
+domain: test
+classes:
+  api:
+    routes: [/api]
+    limits:
+      - { per: all, limit: 30, window: 1h }
+      - &daily { shared: daily, per: sub or ip, limit: 1000, window: 1d }
+  bulk: { routes: [/bulk], limits: [*daily] }
+`)
+	flags := []string{
+		"--policy", policy, "--redis-mode", "cluster", "--redis-url", testbed.StartCluster(t, false)[0].URL(), "--store-timeout", "5s",
+	}
+	// Another replica sees the budget spent, so that this one starts with nothing to remember.
+	spending := testbed.Request("test", "path=/bulk sub=spent")
+	spending.HitsAddend = 1000
+	testbed.Dial(t, serve(t, flags...).grpc).Send(t, spending)
+	client := testbed.Dial(t, serve(t, flags...).grpc)
+
+	var stop atomic.Bool
+	var flood sync.WaitGroup
+	for range callsOpen {
+		flood.Go(func() {
+			for calls := 0; !stop.Load() && calls < 10_000; calls++ {
+				testbed.Equal(t, "the spent caller passes", client.Ask(t, "test", "path=/api sub=spent").OK(), false)
+			}
+		})
+	}
+	for caller := range others {
+		testbed.Equal(t, "another caller passes", client.Ask(t, "test", fmt.Sprint("path=/api sub=", caller)).OK(), true)
+	}
+	stop.Store(true)
+	flood.Wait()
+}
