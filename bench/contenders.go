@@ -22,8 +22,8 @@ type contender struct {
 
 func contenders(wanted *regexp.Regexp) []contender {
 	all := []contender{{floorName, startFloor}, {oursName, ours(serviceBinary, true)}, {oursName + ", in memory", ours(serviceBinary, false)}}
-	if binary := os.Getenv("BASELINE_BIN"); binary != "" {
-		all = append(all, contender{oursName + ", baseline", ours(binary, true)})
+	if baselineBinary != "" {
+		all = append(all, contender{oursName + ", baseline", ours(baselineBinary, true)})
 	}
 	if binary := os.Getenv("RATELIMIT_BIN"); binary != "" {
 		all = append(all, contender{"envoyproxy/ratelimit", ratelimit(binary)},

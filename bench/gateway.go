@@ -38,27 +38,34 @@ var credentials = sync.OnceValues(func() (keys string, tokens []string) {
 func compareGateways(title, method, path, body string) error {
 	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	defer upstream.Close()
-	start := func(limited bool) func(*rig) load {
+	start := func(binary string, limited bool) func(*rig) load {
 		return func(r *rig) load {
-			url := "http://" + r.startGateway(upstream.Listener.Addr().String(), limited) + path
+			url := "http://" + r.startGateway(binary, upstream.Listener.Addr().String(), limited) + path
 			return func(until time.Time) (tally, error) { return request(method, url, body, until) }
 		}
 	}
-	_, err := compare(title, shortTurns(32), []trial{
-		{name: "Envoy with no filters", start: start(false)}, {name: "with JWT checks and limits", start: start(true)},
-	})
+	trials := []trial{
+		{name: "Envoy with no filters", start: start(serviceBinary, false)},
+		{name: "with JWT checks and limits", start: start(serviceBinary, true)},
+	}
+	if baselineBinary != "" {
+		trials = append(trials,
+			trial{name: "baseline, no filters", start: start(baselineBinary, false)},
+			trial{name: "baseline, with limits", start: start(baselineBinary, true)})
+	}
+	_, err := compare(title, shortTurns(32), trials)
 	return err
 }
 
 var ourFilters = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)
 
-func (r *rig) startGateway(upstream string, limited bool) (address string) {
+func (r *rig) startGateway(binary, upstream string, limited bool) (address string) {
 	keys, _ := credentials()
 	r.write("keys.json", keys)
-	address, admin, service := r.address(), r.address(), r.startService(serviceBinary, gatewayPolicy, true)
+	address, admin, service := r.address(), r.address(), r.startService(binary, gatewayPolicy, true)
 	var config []byte
 	if r.err == nil {
-		config, r.err = exec.Command(serviceBinary, "generate", "envoy", "--policy", r.dir+"/policy.yaml",
+		config, r.err = exec.Command(binary, "generate", "envoy", "--policy", r.dir+"/policy.yaml",
 			"--listen", address, "--admin", admin, "--upstream", upstream, "--rls", service).Output()
 	}
 	if !limited {

@@ -31,6 +31,8 @@ const (
 	envoyBinary   = ".tools/bin/envoy-1.40.2"
 )
 
+var baselineBinary = os.Getenv("BASELINE_BIN")
+
 // others are the measurements that have no peers in them.
 var others = []struct {
 	name string
