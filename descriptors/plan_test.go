@@ -75,7 +75,9 @@ descriptors:
 		for _, b := range planOf(c.policy, StageLimit, c.entries).Buckets {
 			scopes = append(scopes, b.Scope)
 		}
-		testbed.Equal(t, c.entries, fmt.Sprint(scopes), fmt.Sprint(c.want))
+		if !slices.Equal(scopes, c.want) {
+			t.Errorf("%q: got %v, want %v", c.entries, scopes, c.want)
+		}
 	}
 }
 
