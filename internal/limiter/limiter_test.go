@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,12 +24,16 @@ type faultyStore struct {
 	err error
 	// delay is how long each answer takes.
 	delay time.Duration
-	ops   []store.Op
+
+	mu  sync.Mutex
+	ops []store.Op
 }
 
 func (s *faultyStore) Decide(ctx context.Context, op store.Op) (store.Result, error) {
 	op.Buckets = slices.Clone(op.Buckets)
+	s.mu.Lock()
 	s.ops = append(s.ops, op)
+	s.mu.Unlock()
 	if left := time.Until(op.Deadline); s.delay > 0 && left < s.delay {
 		time.Sleep(left)
 		return store.Result{}, store.ErrOverloaded
