@@ -42,7 +42,7 @@ lint: .tools/bin/golangci-lint
 
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=' :' read -r file _ name; do \
-		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) || exit; \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x || exit; \
 	done
 
 bench: build .tools/bin/redis-server .tools/bin/envoy-1.40.2

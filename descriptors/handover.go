@@ -131,7 +131,8 @@ func (p *Policy) headersForBody() (headers []HeaderSource) {
 	return headers
 }
 
-// BodyEntries reads the entries that Envoy sends again with a body, since no ticket may hold them. The policy may be nil.
+// BodyEntries reads the entries that Envoy sends again with a body, since no ticket may hold them.
+// The policy may be nil.
 func (p *Policy) BodyEntries(headers map[string]string) (entries Entries) {
 	if p == nil {
 		return nil

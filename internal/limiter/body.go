@@ -43,7 +43,9 @@ func repriced(known *descriptors.Body, plan *descriptors.Plan) *descriptors.Body
 	return &descriptors.Body{Costs: costs, Software: known.Software, RedirectHosts: known.RedirectHosts}
 }
 
-func (l *Limiter) decideBody(ctx context.Context, t *Ticket, headers map[string]string, read func(*Decision)) *Decision {
+func (l *Limiter) decideBody(
+	ctx context.Context, t *Ticket, headers map[string]string, read func(*Decision),
+) *Decision {
 	policy, deadline := l.Policies().Domain(t.domain), deadlineOf(ctx)
 	r := t.request(descriptors.StageBody, policy.BodyEntries(headers))
 	d := plan(policy, r)

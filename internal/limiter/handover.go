@@ -42,8 +42,9 @@ func encodeHandover(h *descriptors.Handover, counts store.Store) string {
 		w := writtenLimit{
 			Class: deferred.Class.Name, Name: limit.Name, Per: limit.Per,
 			Counts: limit.Counts, Charge: limit.Charge, Shadow: limit.Shadow,
-			Rule: b.Rule.Name, Shape: b.Rule.Shape, Algorithm: b.Rule.Algorithm, Milliseconds: b.Rule.Window.Milliseconds(),
-			Limit: b.Limit, Burst: b.Burst, Kind: deferred.Kind, Scope: b.Scope,
+			Rule: b.Rule.Name, Shape: b.Rule.Shape, Algorithm: b.Rule.Algorithm,
+			Milliseconds: b.Rule.Window.Milliseconds(),
+			Limit:        b.Limit, Burst: b.Burst, Kind: deferred.Kind, Scope: b.Scope,
 		}
 		if deferred.Kind != "" {
 			w.ID = counts.Identify(&b)

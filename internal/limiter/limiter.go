@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// decisionTime is all that a decision may take. The generated filters wait twice as long, and then let the request pass.
+	// decisionTime is all that a decision may take. The generated filters let a request pass after twice as long.
 	decisionTime = 2500 * time.Millisecond
 	// keysShare is the part of that time for which a decision waits for an issuer's keys.
 	keysShare = 0.6
@@ -204,7 +204,9 @@ func (l *Limiter) inspect(ctx context.Context, r *descriptors.Request, deadline 
 	return d
 }
 
-func (l *Limiter) decide(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
+func (l *Limiter) decide(
+	ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time,
+) *Decision {
 	d := plan(policy, r)
 	l.enforce(ctx, d, deadline)
 	return d
@@ -230,8 +232,11 @@ func plan(policy *descriptors.Policy, r *descriptors.Request) *Decision {
 }
 
 // guard refuses only for a full bucket. All else is for the limit stage to say, once it knows the caller.
-func (l *Limiter) guard(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
-	d := l.decide(ctx, policy, &descriptors.Request{Domain: r.Domain, Descriptors: r.Descriptors, Stage: descriptors.StageGuard}, deadline)
+func (l *Limiter) guard(
+	ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time,
+) *Decision {
+	look := &descriptors.Request{Domain: r.Domain, Descriptors: r.Descriptors, Stage: descriptors.StageGuard}
+	d := l.decide(ctx, policy, look, deadline)
 	if d.Reason == OverLimit {
 		return d
 	}

@@ -33,7 +33,9 @@ var ticketEntries = map[descriptors.Stage]string{
 }
 
 // settleCall handles the call at a stream's end, which has a descriptor for each thing to do. Envoy drops the answer.
-func (l *Limiter) settleCall(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time) *Decision {
+func (l *Limiter) settleCall(
+	ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time,
+) *Decision {
 	answer := newDecision(policy, r.Domain, descriptors.StageRelease)
 	for _, descriptor := range r.Descriptors {
 		stage := descriptors.Stage(descriptor.Entries.Get(descriptors.EntryStage))
@@ -51,7 +53,9 @@ func (l *Limiter) Settle(ctx context.Context, t *Ticket, stage descriptors.Stage
 	l.settle(ctx, l.Policies().Domain(t.domain), t.request(stage, outcome), t.lease, deadlineOf(ctx))
 }
 
-func (l *Limiter) settle(ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, lease store.Lease, deadline time.Time) {
+func (l *Limiter) settle(
+	ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, lease store.Lease, deadline time.Time,
+) {
 	d := plan(policy, r)
 	d.lease, d.AuthFailed = lease, r.Stage == descriptors.StageRejected
 	l.enforce(ctx, d, deadline)

@@ -41,7 +41,8 @@ func ticketOf(d *Decision) *Ticket {
 }
 
 func (t *Ticket) request(stage descriptors.Stage, more descriptors.Entries) *descriptors.Request {
-	descriptor := descriptors.Descriptor{Entries: slices.Concat(t.entries, t.headers, more), Cost: t.cost, CostStated: true}
+	entries := slices.Concat(t.entries, t.headers, more)
+	descriptor := descriptors.Descriptor{Entries: entries, Cost: t.cost, CostStated: true}
 	return &descriptors.Request{
 		Domain: t.domain, Stage: stage, Handover: t.handover, Descriptors: []descriptors.Descriptor{descriptor},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"syscall"
 	"time"
@@ -22,7 +23,8 @@ type dialer struct {
 func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := d.connect(ctx, network, address)
 	if err != nil {
-		return failedConn{err}, nil //nolint:nilerr // The connection holds the error.
+		// go-redis unwraps the error of a first use once, which would drop the address.
+		return failedConn{fmt.Errorf("%w", err)}, nil
 	}
 	return conn, nil
 }

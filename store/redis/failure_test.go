@@ -256,6 +256,8 @@ func TestAServerThatWasGoneForLongIsUsedAtOnce(t *testing.T) {
 	for range 1000 {
 		if _, err := transport.Run(t.Context(), call); !errors.As(err, new(remote.RejectedError)) {
 			t.Fatalf("a call that was never sent gives %#v", err)
+		} else if !strings.Contains(err.Error(), address) {
+			t.Fatalf("%q does not say where", err)
 		}
 	}
 	testbed.StartRedis(t, testbed.RedisOptions{Address: address})

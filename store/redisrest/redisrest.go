@@ -54,8 +54,9 @@ func Open(options Options) (*remote.Store, error) {
 	// Over HTTP/2 the probes would share a connection that has died in silence, and never find the server.
 	onlyHTTP1 := new(http.Protocols)
 	onlyHTTP1.SetHTTP1(true)
+	pool := &http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: onlyHTTP1, IdleConnTimeout: idleConnLife}
 	client := &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: onlyHTTP1, IdleConnTimeout: idleConnLife},
+		Transport:     pool,
 		Timeout:       remote.LateReplyWait,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

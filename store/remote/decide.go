@@ -162,7 +162,7 @@ func (d *decision) passesUndecided() bool {
 }
 
 // standIn decides the buckets that got no answer, from what is remembered and then from what this replica has counted.
-// It returns false where neither may. A refusal by the shards that answered stands, whatever the others would have said.
+// It returns false where neither may. A refusal by the shards that answered stands in any case.
 func (d *decision) standIn(ctx context.Context) bool {
 	if d.passesUndecided() {
 		return d.verdict == refused

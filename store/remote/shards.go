@@ -64,7 +64,8 @@ func (d *decision) ask(round []*part) {
 
 // isAnsweredFromMemory spares the other shards an operation that one of them has refused since it began.
 func (d *decision) isAnsweredFromMemory() bool {
-	onlyTakes := !slices.ContainsFunc(d.job.Buckets, func(b store.Bucket) bool { return refused.changes(&b) || b.Mode == store.Clear })
+	changesAnyway := func(b store.Bucket) bool { return refused.changes(&b) || b.Mode == store.Clear }
+	onlyTakes := !slices.ContainsFunc(d.job.Buckets, changesAnyway)
 	if !onlyTakes || d.verdict == refused {
 		return onlyTakes && d.result.Remembered
 	}

@@ -199,7 +199,8 @@ func (b *modelBucket) refund(cost int64, lease store.Lease, due, now int64) {
 	if latest <= now {
 		return
 	}
-	if at := slices.IndexFunc(b.hits, func(h hit) bool { return h.returns >= latest }); at >= 0 && b.rule.Algorithm == store.Sliding {
+	at := slices.IndexFunc(b.hits, func(h hit) bool { return h.returns >= latest })
+	if at >= 0 && b.rule.Algorithm == store.Sliding {
 		latest = b.hits[at].returns
 	}
 	for i := range slices.Backward(b.hits) {
