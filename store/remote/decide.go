@@ -101,19 +101,29 @@ func (d *decision) add(p *part) {
 		d.result.Undecided = worse(d.result.Undecided, p.outcome.err)
 		return
 	}
-	d.result.Now = p.outcome.result.Now
 	d.result.Remembered = d.result.Remembered || p.outcome.result.Remembered
-	d.note(p.positions, p.job.Buckets, p.outcome.result.States)
+	d.note(p.positions, p.job.Buckets, p.outcome.result)
 }
 
 // note takes in what is known of some buckets.
-func (d *decision) note(positions []int, buckets []store.Bucket, states []store.State) {
-	d.verdict = d.verdict.after(buckets, states)
+func (d *decision) note(positions []int, buckets []store.Bucket, known store.Result) {
+	d.verdict = d.verdict.after(buckets, known.States)
 	for n, position := range positions {
-		if !states[n].Unknown {
-			d.result.States[position] = states[n]
+		if !known.States[n].Unknown {
+			d.setState(position, known.States[n], known.Now)
 		}
 	}
+}
+
+// setState keeps the times of all states counted from one instant, the latest that any is from.
+func (d *decision) setState(position int, state store.State, at time.Time) {
+	if at.After(d.result.Now) {
+		for i, earlier := range d.result.States {
+			d.result.States[i] = aged(earlier, at.Sub(d.result.Now))
+		}
+		d.result.Now = at
+	}
+	d.result.States[position] = aged(state, d.result.Now.Sub(at))
 }
 
 // conclude decides what the server did not, and then brings the server in line with the verdict.
@@ -177,7 +187,7 @@ func (d *decision) standIn(ctx context.Context) bool {
 	}
 	remembered := d.store.refusals.stillFull(buckets)
 	if d.job.Fallback != store.NoFallback {
-		soFar := d.verdict.after(buckets, remembered)
+		soFar := d.verdict.after(buckets, remembered.States)
 		d.note(positions, buckets, d.store.local.decide(ctx, buckets, d.job.Lease, soFar))
 	}
 	d.note(positions, buckets, remembered)

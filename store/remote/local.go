@@ -37,7 +37,7 @@ func (l *local) releasesStray() bool {
 }
 
 // decide judges the buckets, and charges those that the verdict so far and its own allow.
-func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.Lease, soFar verdict) []store.State {
+func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.Lease, soFar verdict) store.Result {
 	buckets = slices.Clone(buckets)
 	var uncounted []int
 	for i := range buckets {
@@ -54,7 +54,7 @@ func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.
 	for _, i := range uncounted {
 		result.States[i] = unknownState
 	}
-	return result.States
+	return result
 }
 
 // lowerTo follows a reset or a refund, so that the next failure does not refuse a caller for usage that is gone.
@@ -63,7 +63,7 @@ func (l *local) lowerTo(b store.Bucket, used int64) {
 		return
 	}
 	b.Mode = store.Peek
-	b.Cost = l.decide(context.Background(), []store.Bucket{b}, 0, allFit)[0].Used - used
+	b.Cost = l.decide(context.Background(), []store.Bucket{b}, 0, allFit).States[0].Used - used
 	if b.Cost > 0 {
 		b.Mode = store.Refund
 		l.decide(context.Background(), []store.Bucket{b}, 0, allFit)

@@ -33,9 +33,9 @@ func newRefusals(s *Store) *refusals {
 	return &refusals{store: s, sightings: sightings}
 }
 
-// learn takes the states of all the batch's buckets.
-func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
-	learnedAt := r.store.now()
+// learn takes the answer to a batch.
+func (r *refusals) learn(b *batch, a answer, askedAt time.Time) {
+	states, learnedAt := a.states, r.store.now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, j := range b.jobs {
@@ -61,7 +61,7 @@ func (r *refusals) learn(b *batch, states []store.State, askedAt time.Time) {
 				continue
 			}
 			*known = sighting{
-				demand: demandOf(bucket), state: state, askedAt: askedAt, learnedAt: learnedAt,
+				demand: demandOf(bucket), state: state, seenAt: a.now, askedAt: askedAt, learnedAt: learnedAt,
 				refused:    !state.Fits && bucket.Mode.Refuses() && !j.repeats(i),
 				newDemands: known.newDemands,
 			}
@@ -152,7 +152,7 @@ func (r *refusals) hasRefused(buckets []store.Bucket) bool {
 
 // repeat fails where only the server can give the whole answer.
 func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, bool) {
-	states := make([]store.State, len(j.Buckets))
+	states, serverNow := make([]store.State, len(j.Buckets)), r.store.serverTimeAt(now)
 	var charged []*sighting
 	var costs []int64
 	for i := range j.Buckets {
@@ -161,7 +161,7 @@ func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, b
 			return store.Result{}, false
 		}
 		s, _ := r.sightings.Peek(b.ID)
-		states[i] = s.stateFor(b, now)
+		states[i] = s.stateAt(b, now, serverNow)
 		outdated := s == nil || !trusted(s, b)
 		if outdated && (states[i].Fits || freedAtAnyMoment(b)) {
 			states[i] = unknownState
@@ -177,23 +177,24 @@ func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, b
 	for i, s := range charged {
 		s.state.Used = min(s.state.Used+costs[i], 2*store.MaxAmount)
 	}
-	return store.Result{Now: r.store.serverTimeAt(now), States: states, Remembered: true}, true
+	return store.Result{Now: serverNow, States: states, Remembered: true}, true
 }
 
 // stillFull is for when the server cannot be asked, so a sighting of any age counts.
 // The buckets that are not known to refuse are unknown.
-func (r *refusals) stillFull(buckets []store.Bucket) []store.State {
+func (r *refusals) stillFull(buckets []store.Bucket) store.Result {
 	now := r.store.now()
+	serverNow := r.store.serverTimeAt(now)
 	states := make([]store.State, len(buckets))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range buckets {
 		b := &buckets[i]
 		s, _ := r.sightings.Get(b.ID)
-		states[i] = s.stateFor(b, now)
+		states[i] = s.stateAt(b, now, serverNow)
 		if states[i].Fits || !b.Mode.Refuses() || freedAtAnyMoment(b) {
 			states[i] = unknownState
 		}
 	}
-	return states
+	return store.Result{Now: serverNow, States: states}
 }

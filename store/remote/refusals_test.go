@@ -6,6 +6,7 @@ import (
 
 	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
+	"envoy-rls/store/redis"
 	"envoy-rls/store/remote"
 	"envoy-rls/store/storetest"
 )
@@ -80,6 +81,30 @@ func TestAResetShowsWithinTheLifeOfARefusal(t *testing.T) {
 
 	r.pass(remote.RefusalLife)
 	testbed.Equal(t, "later", r.try(op), passes)
+}
+
+func TestEveryAnswerGivesTheSameEndOfAWindow(t *testing.T) {
+	for _, cluster := range []bool{false, true} {
+		r := newRig(t, setup{cluster: cluster, timeout: redis.DefaultTimeout})
+		yearly := bucket(store.Year, 365*24*time.Hour, 1)
+		end := time.Date(time.Now().UTC().Year()+1, time.January, 1, 0, 0, 0, 0, time.UTC)
+		check := func(what string, b store.Bucket) {
+			for range 50 {
+				result, err := r.store.Decide(t.Context(), under(store.LocalAlways, b, hourly(9), hourly(9)))
+				if err != nil || !result.Now.Add(result.States[0].Reset).Equal(end) {
+					t.Fatalf("cluster %t, %s: %+v, %v", cluster, what, result, err)
+				}
+				r.try(under(store.LocalAlways, hourly(9)))
+			}
+		}
+		check("from the server and from memory", yearly)
+		for _, node := range r.nodes {
+			node.Do(t, "ACL SETUSER default -eval -evalsha")
+		}
+		time.Sleep(remote.RefusalLife)
+		check("from memory in an outage", yearly)
+		check("decided locally", of(1, yearly))
+	}
 }
 
 func TestARefusalIsOnlyForItsOwnLimitAndCost(t *testing.T) {

@@ -94,7 +94,7 @@ func Open(server Server, options Options) (*Store, error) {
 		keys:    newKeyMaker(prefix, options.Secret),
 	}
 	s.health = &health{monitor: s.monitor, faults: make([]error, lanes)}
-	s.refusals, s.local = newRefusals(s), newLocal(s.now)
+	s.refusals, s.local = newRefusals(s), newLocal(s.serverTime)
 	s.closing, s.close = context.WithCancel(context.Background())
 	for tag := range lanes {
 		l := newLane(s, tag, maxDebts/lanes)
@@ -154,7 +154,7 @@ func (s *Store) learnTime(serverTime time.Time) {
 func (s *Store) serverTime() time.Time { return s.serverTimeAt(s.now()) }
 
 func (s *Store) serverTimeAt(now time.Time) time.Time {
-	return now.Add(time.Duration(s.serverAhead.Load()))
+	return time.UnixMicro(now.Add(time.Duration(s.serverAhead.Load())).UnixMicro())
 }
 
 type noMonitor struct{}

@@ -42,7 +42,7 @@ func (l *lane) roundTrip(t *trip, encoder *encoder) (late bool) {
 	l.answered(took)
 	if !late {
 		l.store.learnTime(a.now)
-		l.store.refusals.learn(b, a.states, askedAt)
+		l.store.refusals.learn(b, a, askedAt)
 	}
 	l.deliver(b, func(j *job) outcome { return a.next(j, b.serverIsFull) })
 	return late

@@ -72,7 +72,7 @@ func (d *decision) isAnsweredFromMemory() bool {
 	result, known := d.store.refusals.sinceItBegan(d.job)
 	if known {
 		d.result.Remembered = true
-		d.note(everyPosition(d.job), d.job.Buckets, result.States)
+		d.note(everyPosition(d.job), d.job.Buckets, result)
 	}
 	return known
 }
@@ -155,7 +155,7 @@ func (d *decision) giveBack(refunds []*part) {
 		for n, refunded := range p.job.Buckets {
 			for m, position := range p.positions {
 				if p.job.Buckets[m].ID == refunded.ID {
-					d.result.States[position] = o.result.States[n]
+					d.setState(position, o.result.States[n], o.result.Now)
 				}
 			}
 		}

@@ -10,8 +10,10 @@ import (
 type sighting struct {
 	demand demand
 	state  store.State
-	// The server looked between these two instants. A wait is counted from the first to see whether it is over,
-	// and from the second to tell a client, so that neither errs against the caller.
+	// seenAt is the server's time of the state.
+	seenAt time.Time
+	// The server looked between these two instants of this process. A wait is over once it has passed since the
+	// first, so that no refusal is repeated for too long.
 	askedAt, learnedAt time.Time
 	// refused means that the demand alone did not fit.
 	refused bool
@@ -76,7 +78,8 @@ func (s *sighting) repeatsExactly(b *store.Bucket, now time.Time) bool {
 	return s.demand.room <= 1 || s.state.Used == 0 || s.nothingHasReturned(now)
 }
 
-// stateFor judges a bucket by the sighting, which may be nil. For a new demand, the wait is only the least it can be.
+// stateFor judges a bucket by the sighting, which may be nil. Its times count from seenAt.
+// For a new demand, the wait is only the least it can be.
 func (s *sighting) stateFor(b *store.Bucket, now time.Time) store.State {
 	if s == nil {
 		return unknownState
@@ -86,20 +89,38 @@ func (s *sighting) stateFor(b *store.Bucket, now time.Time) store.State {
 	if !stillRefused && !s.nothingHasReturned(now) && s.state.Used > 0 {
 		return unknownState
 	}
-	elapsed := max(0, now.Sub(s.learnedAt))
-	state := store.State{Used: s.state.Used, Reset: max(0, s.state.Reset-elapsed)}
+	state := store.State{Used: s.state.Used, Reset: s.state.Reset}
 	state.Fits = !stillRefused && state.Used+asked.room <= asked.capacity
 	switch {
 	case state.Fits:
 	case asked.room > asked.capacity:
 		state.Wait = store.Never
 	case stillRefused:
-		state.Wait = s.state.Wait - elapsed
+		state.Wait = s.state.Wait
 	default:
 		state.Wait = state.Reset
 	}
 	if alwaysCharged(b) {
 		state.Used = min(state.Used+b.Cost, 2*store.MaxAmount)
+	}
+	return state
+}
+
+// stateAt is stateFor with its times counted from serverNow.
+func (s *sighting) stateAt(b *store.Bucket, now, serverNow time.Time) store.State {
+	if s == nil {
+		return unknownState
+	}
+	return aged(s.stateFor(b, now), serverNow.Sub(s.seenAt))
+}
+
+// aged counts a state's times from a later instant. So the instants that a client is told stay just what they were.
+func aged(state store.State, age time.Duration) store.State {
+	if state.Reset > 0 {
+		state.Reset = max(0, state.Reset-age)
+	}
+	if state.Wait > 0 {
+		state.Wait = max(time.Microsecond, state.Wait-age)
 	}
 	return state
 }
