@@ -175,8 +175,8 @@ func parseAddress(text string) netip.Addr {
 	return address.WithZone("").Unmap()
 }
 
-// network is the caller's `ip`. One IPv6 subscriber has a whole /64.
-func (c *Caller) network() string {
+// Network is the caller's `ip`. One IPv6 subscriber has a whole /64.
+func (c *Caller) Network() string {
 	switch {
 	case !c.Address.IsValid():
 		return UnknownAddress

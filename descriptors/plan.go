@@ -61,7 +61,7 @@ func (plan *Plan) Owner(use Use) string {
 	names := strings.Split(use.Kind, " and ")
 	for i, name := range names {
 		if name == PerIP {
-			names[i] += "=" + plan.Caller.network()
+			names[i] += "=" + plan.Caller.Network()
 		} else if name != PerAll {
 			names[i] += "=" + plan.Caller.Entries.Get(name)
 		}

@@ -211,7 +211,7 @@ func (p *planner) valueOf(name, redirectHost string) string {
 		if p.request.Stage.byOperator() && p.plan.Caller.Entries.Get(p.policy.AddressEntry()) == "" {
 			return ""
 		}
-		return p.plan.Caller.network()
+		return p.plan.Caller.Network()
 	case PerSoftware:
 		if p.request.Body == nil {
 			return ""

@@ -8,12 +8,8 @@ import (
 	"envoy-rls/descriptors"
 )
 
-const (
-	// laneCount is high enough that two busy callers seldom share a lane, and low enough that a lane names nobody.
-	laneCount = 4096
-	// ipv6Network is the prefix that one subscriber usually has.
-	ipv6Network = 64
-)
+// laneCount is high enough that two busy callers seldom share a lane, and low enough that a lane names nobody.
+const laneCount = 4096
 
 // laneOf gives a caller the same lane on every replica, whichever of their tokens they use.
 func laneOf(caller *descriptors.Caller) string {
@@ -28,9 +24,5 @@ func laneOwner(caller *descriptors.Caller) string {
 			return value
 		}
 	}
-	if caller.Address.Is6() {
-		network, _ := caller.Address.Prefix(ipv6Network) // Every IPv6 address has that many bits.
-		return network.String()
-	}
-	return caller.Address.String()
+	return caller.Network()
 }

@@ -100,12 +100,11 @@ func (l *Limiter) observe(d *Decision) *Decision {
 // deadlineOf is the one deadline of a decision, over all its round trips and pauses.
 func deadlineOf(ctx context.Context) time.Time {
 	deadline := time.Now().Add(decisionTime)
-	if gateway, waits := ctx.Deadline(); waits && gateway.Before(deadline.Add(decisionTime)) {
-		if early := partWayTo(gateway, gatewayShare); early.Before(deadline) {
-			return early
-		}
+	gateway, waits := ctx.Deadline()
+	if !waits {
+		return deadline
 	}
-	return deadline
+	return slices.MinFunc([]time.Time{deadline, partWayTo(gateway, gatewayShare)}, time.Time.Compare)
 }
 
 func partWayTo(deadline time.Time, share float64) time.Time {
