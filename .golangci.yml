@@ -1,14 +1,33 @@
 version: "2"
 linters:
-  enable: [bodyclose, copyloopvar, errorlint, gocognit, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocognit
+    - gocritic
+    - lll
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     gocognit:
-      min-complexity: 30
+      min-complexity: 15
+    gocritic:
+      enabled-checks: [initClause]
+    lll:
+      line-length: 120
+      tab-width: 4
   exclusions:
     presets: [std-error-handling]
-    rules:
-      - { path: _test\.go|storetest/, linters: [gocognit] }
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 formatters:
   enable: [gofmt]

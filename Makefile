@@ -51,7 +51,7 @@ bench: build .tools/bin/redis-server .tools/bin/envoy-1.40.2
 
 # Rewrites the checked-in Envoy and Istio configuration.
 generate:
-	go test ./envoy -run TestCheckedInOutput -update
+	go test ./envoy/generate -run TestCheckedInOutput -update
 
 dist:
 	rm -rf dist

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"envoy-rls/internal/process"
+	"envoy-rls/test/process"
 )
 
 const floorName, oursName = "floor", "envoy-rls"

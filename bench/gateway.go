@@ -14,8 +14,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/process"
+	"envoy-rls/test/sample"
 )
 
 const gatewayPolicy = `

@@ -13,7 +13,7 @@ import (
 	"regexp"
 	"time"
 
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/sample"
 )
 
 var (

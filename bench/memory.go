@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 // measureMemory has each of many callers make one call.
@@ -33,9 +33,9 @@ func measureMemory(title string) error {
 				return r.err
 			}
 			if onRedis {
-				fmt.Printf(layout, oursName, plain.Number(callers), fmt.Sprint(service>>20), fmt.Sprint(redis>>20), fmt.Sprint(int64(redis-empty)/callers))
+				fmt.Printf(layout, oursName, display.Number(callers), fmt.Sprint(service>>20), fmt.Sprint(redis>>20), fmt.Sprint(int64(redis-empty)/callers))
 			} else {
-				fmt.Printf(layout, oursName+", in memory", plain.Number(callers), fmt.Sprint(service>>20), "", "")
+				fmt.Printf(layout, oursName+", in memory", display.Number(callers), fmt.Sprint(service>>20), "", "")
 			}
 		}
 	}

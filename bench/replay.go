@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"envoy-rls/internal/plain"
-	"envoy-rls/internal/process"
+	"envoy-rls/internal/display"
+	"envoy-rls/test/process"
 )
 
 const replayPolicy = `
@@ -75,7 +75,7 @@ func measureReplay(title string) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf(layout, oursName, plain.Number(int64(lines)), fmt.Sprintf("%.1f", time.Since(began).Seconds()),
+		fmt.Printf(layout, oursName, display.Number(int64(lines)), fmt.Sprintf("%.1f", time.Since(began).Seconds()),
 			fmt.Sprint(peak>>20))
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"envoy-rls/internal/process"
+	"envoy-rls/test/process"
 )
 
 // rig is the servers of one run. It keeps its first error, and does nothing more after that.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 // table has its yardstick in the first row.
@@ -22,7 +22,7 @@ func (r result) each(cpu time.Duration) float64 {
 func (r result) cpu() float64 { return r.each(r.serviceCPU + r.redisCPU + r.envoyCPU) }
 
 func (r result) latency(percentile int) string {
-	return plain.Number(r.latencies[len(r.latencies)*percentile/100].Microseconds())
+	return display.Number(r.latencies[len(r.latencies)*percentile/100].Microseconds())
 }
 
 func (t table) print() {
@@ -31,6 +31,6 @@ func (t table) print() {
 	for _, r := range t.rows {
 		fmt.Printf("%-28s %7.1f %8.2f %8.1f %7.1f %7.1f %9s %8s %8s\n",
 			r.name, r.cpu(), r.cpu()/t.rows[0].cpu(), r.each(r.serviceCPU), r.each(r.redisCPU), r.each(r.envoyCPU),
-			plain.Number(int64(float64(len(r.latencies))/r.elapsed.Seconds())), r.latency(50), r.latency(99))
+			display.Number(int64(float64(len(r.latencies))/r.elapsed.Seconds())), r.latency(50), r.latency(99))
 	}
 }

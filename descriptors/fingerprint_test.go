@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
 	"envoy-rls/jwtclaims"
+	"envoy-rls/test/testbed"
 )
 
 const everyChainField = `

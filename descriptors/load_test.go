@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
+	"envoy-rls/test/testbed"
 )
 
 func parse(text string) (*Set, error) { return Parse(File{"p.yaml", []byte(text)}) }
@@ -208,8 +208,8 @@ func FuzzParse(f *testing.F) {
 		for _, policy := range set.Policies {
 			for _, class := range policy.Classes {
 				for _, b := range planOf(policy, StageInspect, "sub=a remote_address=::1 route_class="+class.Name).Buckets {
-					if b.Rule.Window < time.Millisecond || b.Limit < 0 || b.Capacity() > store.MaxAmount {
-						t.Errorf("a bucket outside the store's contract: %+v %+v", b, b.Rule)
+					if b.Spec.Window < time.Millisecond || b.Limit < 0 || b.Capacity() > store.MaxAmount {
+						t.Errorf("a bucket outside the store's contract: %+v %+v", b, b.Spec)
 					}
 				}
 			}

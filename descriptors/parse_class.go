@@ -150,7 +150,7 @@ func (p *policyParser) checkCoverage(draft *classDraft, takesOver bool) {
 func (p *policyParser) limitsAddresses(class *Class, enforced bool) bool {
 	return slices.ContainsFunc(class.Limits, func(l *Limit) bool {
 		names := l.Per.Names
-		return (!enforced || !l.Shadow) && l.OnlyWith == "" && !l.Per.Both && l.Rule.Algorithm != store.InFlight && names[len(names)-1] == PerIP &&
+		return (!enforced || !l.Shadow) && l.OnlyWith == "" && !l.Per.Both && l.Spec.Algorithm != store.InFlight && names[len(names)-1] == PerIP &&
 			!slices.ContainsFunc(names[:len(names)-1], func(name string) bool { return !p.policy.IsClaim(name) })
 	})
 }

@@ -60,7 +60,7 @@ func (p *policyParser) completeLimits(class *classDraft, bases []*limitDraft) {
 		if limit.times != 0 && len(bases) != 1 {
 			limit.fields.Get("times").Errorf("times needs exactly one limit with limit: in its class, and %s has %d: write limit: here", class.Name, len(bases))
 		} else if limit.times != 0 {
-			limit.base, limit.Rule, limit.Counts = bases[0], bases[0].Rule, bases[0].Counts
+			limit.base, limit.Spec, limit.Counts = bases[0], bases[0].Spec, bases[0].Counts
 			limit.Charge = cmp.Or(limit.Charge, bases[0].Charge)
 		}
 		p.nameLimit(class, limit)
@@ -106,7 +106,7 @@ func parseInFlight(limit *limitDraft) {
 		fields.Get("per").Errorf("a slot is taken before the body is read: use an entry or ip")
 	}
 	limit.flat.Limit = fields.Get("in_flight").Int(0, 1_000_000)
-	limit.Rule = store.Rule{Algorithm: store.InFlight, Window: cmp.Or(parseWindow(fields.Get("lease")), defaultLease)}
+	limit.Spec = store.Spec{Algorithm: store.InFlight, Window: cmp.Or(parseWindow(fields.Get("lease")), defaultLease)}
 }
 
 func (p *policyParser) parseWindowed(limit *limitDraft) {
@@ -116,7 +116,7 @@ func (p *policyParser) parseWindowed(limit *limitDraft) {
 		window = p.defaults.window
 	}
 	algorithm := parseAlgorithm(fields.Get("algorithm"), p.defaults.algorithm)
-	limit.Rule = parseTiming(algorithm, window.Required("1m"))
+	limit.Spec = parseTiming(algorithm, window.Required("1m"))
 	limit.burst = parseBurst(fields, algorithm)
 	if fields.Get("counts").Present() {
 		limit.Counts, _ = fields.Get("counts").Required(MethodToolCall).Word()
@@ -177,9 +177,9 @@ func (p *policyParser) nameLimit(class *classDraft, limit *limitDraft) {
 	}
 	limit.Name = cmp.Or(limit.Name, limit.Shared, notInName.ReplaceAllString(limit.Per.String()+" "+limit.Counts+" "+window, "_"))
 	limit.Label = store.Label{Domain: p.policy.Domain, Class: class.Name, Limit: limit.Name}
-	limit.Rule.Shape = limit.Per.String() + "\n" + limit.Counts
-	limit.Rule.Name = keyName(p.policy.Domain, class.Name, limit.Name)
+	limit.Spec.Shape = limit.Per.String() + "\n" + limit.Counts
+	limit.Spec.Name = keyName(p.policy.Domain, class.Name, limit.Name)
 	if limit.Shared != "" {
-		limit.Rule.Name = keyName(p.policy.Domain, "_shared", limit.Shared)
+		limit.Spec.Name = keyName(p.policy.Domain, "_shared", limit.Shared)
 	}
 }

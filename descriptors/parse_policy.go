@@ -66,7 +66,7 @@ func keyName(domain, class, limit string) string {
 }
 
 func newClass(domain, name string) *Class {
-	return &Class{Name: name, Counter: store.Rule{Name: keyName(domain, name, "_requests"), Algorithm: store.Fixed, Window: counterWindow}}
+	return &Class{Name: name, Counter: store.Spec{Name: keyName(domain, name, "_requests"), Algorithm: store.Fixed, Window: counterWindow}}
 }
 
 // policyParser reads a domain of classes. Drafts keep each part's place for the checks that need the whole.

@@ -136,13 +136,13 @@ func (p *ruleParser) parseRateLimit(rule yamlread.Fields, path rulePath) *Limit 
 			fields.Forbid("the rule is unlimited", "unit")
 		}
 	} else if fields.IsMap() {
-		limit.Rule, amount = p.parseRate(fields, origin.Exact)
+		limit.Spec, amount = p.parseRate(fields, origin.Exact)
 	}
-	limit.Rule.Name, limit.amounts = p.tree.keyName, map[string]Amount{StandardTier: amount}
+	limit.Spec.Name, limit.amounts = p.tree.keyName, map[string]Amount{StandardTier: amount}
 	return limit
 }
 
-func (p *ruleParser) parseRate(fields yamlread.Fields, exact bool) (rule store.Rule, amount Amount) {
+func (p *ruleParser) parseRate(fields yamlread.Fields, exact bool) (rule store.Spec, amount Amount) {
 	if !fields.Get("requests_per_unit").Present() {
 		fields.Warnf("without requests_per_unit this rule refuses every request, here as in envoyproxy/ratelimit")
 	}
@@ -159,7 +159,7 @@ func (p *ruleParser) parseRate(fields yamlread.Fields, exact bool) (rule store.R
 	}
 	name := yamlread.Choice(fields.Get("unit").Required("minute"), Units[0].Name, unitNames()...)
 	unit := Units[slices.Index(unitNames(), name)]
-	rule = store.Rule{Algorithm: store.Aligned, Window: unit.Length}
+	rule = store.Spec{Algorithm: store.Aligned, Window: unit.Length}
 	if exact && algorithm == AlgorithmCalendar {
 		rule.Algorithm = unit.calendar
 	} else if exact {

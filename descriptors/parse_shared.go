@@ -21,5 +21,5 @@ func (p *policyParser) checkSharedLimits() {
 }
 
 func (l *Limit) alike(other *Limit) bool {
-	return l.Rule == other.Rule && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && reflect.DeepEqual(l.Charge, other.Charge)
+	return l.Spec == other.Spec && l.Shadow == other.Shadow && l.OnlyWith == other.OnlyWith && maps.Equal(l.amounts, other.amounts) && reflect.DeepEqual(l.Charge, other.Charge)
 }

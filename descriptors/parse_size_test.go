@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func numberedItems(count int, format string) string {

@@ -71,7 +71,7 @@ func (p *policyParser) amountOf(class *classDraft, limit *limitDraft, tier strin
 		}
 		return int64(scaled)
 	}
-	if limit.Rule.Algorithm == store.TokenBucket {
+	if limit.Spec.Algorithm == store.TokenBucket {
 		amount.Burst = scale(cmp.Or(source.burst, amount.Limit))
 	}
 	amount.Limit = scale(amount.Limit)

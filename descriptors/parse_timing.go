@@ -16,21 +16,21 @@ func parseBurst(fields yamlread.Fields, algorithm Algorithm) int64 {
 }
 
 // parseTiming gives a rule its algorithm and window.
-func parseTiming(algorithm Algorithm, window yamlread.Node) store.Rule {
+func parseTiming(algorithm Algorithm, window yamlread.Node) store.Spec {
 	if algorithm != AlgorithmCalendar {
-		return store.Rule{Algorithm: storeAlgorithms[algorithm], Window: parseWindow(window)}
+		return store.Spec{Algorithm: storeAlgorithms[algorithm], Window: parseWindow(window)}
 	}
 	word, ok := window.Word()
 	length, _ := ParseDuration(word)
 	for _, unit := range Units {
 		if window.Is(unit.Name) || length == unit.Length && unit.calendar == store.Aligned {
-			return store.Rule{Algorithm: unit.calendar, Window: unit.Length}
+			return store.Spec{Algorithm: unit.calendar, Window: unit.Length}
 		}
 	}
 	if ok {
 		window.Errorf("a calendar window cannot be %q: %s", word, yamlread.Suggest(word, unitNames()))
 	}
-	return store.Rule{}
+	return store.Spec{}
 }
 
 func parseWindow(node yamlread.Node) time.Duration {

@@ -32,7 +32,7 @@ func (p *planner) planClass(class *Class) {
 			p.skip(limit, "it is unlimited for the tier ", p.plan.Caller.Tier)
 			continue
 		}
-		bucket := store.Bucket{Rule: &limit.Rule, Limit: amount.Limit, Burst: amount.Burst, Label: &limit.Label}
+		bucket := store.Bucket{Spec: &limit.Spec, Limit: amount.Limit, Burst: amount.Burst, Label: &limit.Label}
 		use := Use{Limit: limit, Class: class}
 		if p.isWantedLater(limit) {
 			p.deferLimit(bucket, use)
@@ -156,7 +156,7 @@ func (p *planner) addBuckets(bucket store.Bucket, use Use) {
 
 // addBucket adds a bucket that two classes share only once.
 func (p *planner) addBucket(bucket store.Bucket, use Use) {
-	isSame := func(b store.Bucket) bool { return b.Owner == bucket.Owner && *b.Rule == *bucket.Rule }
+	isSame := func(b store.Bucket) bool { return b.Owner == bucket.Owner && *b.Spec == *bucket.Spec }
 	if !slices.ContainsFunc(p.plan.Buckets, isSame) {
 		p.plan.Buckets = append(p.plan.Buckets, bucket)
 		p.plan.Uses = append(p.plan.Uses, use)

@@ -98,11 +98,11 @@ func (t *ruleTree) find(d *Descriptor) (*Limit, string, store.Scope) {
 	limit := &Limit{
 		Name: OverrideName, Per: Per{Names: []string{"descriptor"}}, Origin: &RuleOrigin{Exact: t.algorithm != ""},
 		Label:   store.Label{Domain: t.domain, Class: rulesClass, Limit: OverrideName},
-		Rule:    store.Rule{Name: t.keyName, Algorithm: store.Aligned, Window: min(d.Override.Window, store.MaxWindow)},
+		Spec:    store.Spec{Name: t.keyName, Algorithm: store.Aligned, Window: min(d.Override.Window, store.MaxWindow)},
 		amounts: map[string]Amount{StandardTier: {Limit: d.Override.Limit, Burst: d.Override.Limit}},
 	}
 	if algorithm, byDuration := storeAlgorithms[t.algorithm]; byDuration {
-		limit.Rule.Algorithm = algorithm
+		limit.Spec.Algorithm = algorithm
 	}
 	return limit, string(owner), store.OneCaller
 }
@@ -126,7 +126,7 @@ func (p *planner) planRules() {
 			continue
 		}
 		p.plan.Buckets = append(p.plan.Buckets, store.Bucket{
-			Rule: &limit.Rule, Owner: owner, Limit: amount.Limit, Burst: amount.Burst,
+			Spec: &limit.Spec, Owner: owner, Limit: amount.Limit, Burst: amount.Burst,
 			Cost: p.request.CostOf(d), Mode: p.ruleMode(limit, d), Scope: scope, Label: &limit.Label,
 		})
 		p.plan.Uses = append(p.plan.Uses, Use{Limit: limit, Class: class, Kind: "descriptor", Descriptor: i})

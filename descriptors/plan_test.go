@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
+	"envoy-rls/test/testbed"
 )
 
 func planOf(policy *Policy, stage Stage, text string) (plan Plan) {
@@ -130,7 +130,7 @@ func TestWhoSharesABucket(t *testing.T) {
 
 func TestWhichEditsKeepUsage(t *testing.T) {
 	const limit = "{ per: sub or ip, limit: 5, window: 1m, name: n }"
-	rule := func(limits string) store.Rule { return mustParse(t, withLimits(limits)).Classes[0].Limits[0].Rule }
+	rule := func(limits string) store.Spec { return mustParse(t, withLimits(limits)).Classes[0].Limits[0].Spec }
 	for edit, keeps := range map[[2]string]bool{
 		{"5", "6"}: true, {"1m", "60s"}: true, {" }", ", shadow: true }"}: true, {" }", " }, " + byIP}: true,
 		{"1m", "2m"}: false, {"sub or", "org_id or"}: false, {" }", ", counts: ping }"}: false, {" }", ", algorithm: fixed }"}: false,

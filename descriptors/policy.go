@@ -109,7 +109,7 @@ type Class struct {
 	// Tools gives the cost of a tools/call by the tool's name in lower case.
 	Tools map[string]int64
 	// Counter counts the class's requests, whoever sends them.
-	Counter store.Rule
+	Counter store.Spec
 }
 
 // enforces is false for no class, and for one whose limits are all in shadow.
@@ -131,7 +131,7 @@ type Limit struct {
 	// Shadow is also true for every limit of a shadow class.
 	Shadow bool
 	Shared string
-	Rule   store.Rule
+	Spec   store.Spec
 	Label  store.Label
 	// Origin is set for a rule in envoyproxy/ratelimit's format.
 	Origin *RuleOrigin
@@ -151,7 +151,7 @@ type Amount struct {
 func (l *Limit) Amount(tier string) Amount { return l.amounts[tier] }
 
 // InFlight reports whether the limit counts requests at once, not in a window.
-func (l *Limit) InFlight() bool { return l.Rule.Algorithm == store.InFlight }
+func (l *Limit) InFlight() bool { return l.Spec.Algorithm == store.InFlight }
 
 // ReadsRegistration reports whether the limit's buckets come from a client registration's body.
 func (l *Limit) ReadsRegistration() bool {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 	"envoy-rls/store"
 )
 
@@ -42,9 +42,9 @@ func (r TableRow) Size(tier string) string {
 		return unlimited
 	}
 	if burst := r.Bursts[tier]; burst != 0 {
-		return fmt.Sprintf("%s (burst %s)", plain.Number(*r.Limits[tier]), plain.Number(burst))
+		return fmt.Sprintf("%s (burst %s)", display.Number(*r.Limits[tier]), display.Number(burst))
 	}
-	return plain.Number(*r.Limits[tier])
+	return display.Number(*r.Limits[tier])
 }
 
 // String is empty for no charge.
@@ -76,13 +76,13 @@ func (l *Limit) Row(class *Class) TableRow {
 		Class: class.Name, Name: l.Name, Per: l.Per.String(), OnlyWith: l.OnlyWith, Counts: l.Counts, Shadow: l.Shadow,
 		Charge: l.Charge.String(), Limits: map[string]*int64{}, Bursts: map[string]int64{},
 	}
-	if l.Rule.Window != 0 {
+	if l.Spec.Window != 0 {
 		row.Algorithm, row.Window = l.Algorithm(), l.Window()
 	}
 	for tier, amount := range l.amounts {
 		if row.Limits[tier] = &amount.Limit; amount.Unlimited {
 			row.Limits[tier] = nil
-		} else if l.Rule.Algorithm == store.TokenBucket {
+		} else if l.Spec.Algorithm == store.TokenBucket {
 			row.Bursts[tier] = amount.Burst
 		}
 	}

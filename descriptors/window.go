@@ -59,7 +59,7 @@ func unitNames() (names []string) {
 // Algorithm names the limit's algorithm.
 func (l *Limit) Algorithm() Algorithm {
 	for name, algorithm := range storeAlgorithms {
-		if algorithm == l.Rule.Algorithm {
+		if algorithm == l.Spec.Algorithm {
 			return name
 		}
 	}
@@ -69,11 +69,11 @@ func (l *Limit) Algorithm() Algorithm {
 // Window spells the limit's window, or its lease, in one way however the policy did.
 func (l *Limit) Window() string {
 	for _, unit := range Units {
-		if unit.calendar == l.Rule.Algorithm && unit.Length == l.Rule.Window {
+		if unit.calendar == l.Spec.Algorithm && unit.Length == l.Spec.Window {
 			return unit.Name
 		}
 	}
-	return FormatDuration(l.Rule.Window)
+	return FormatDuration(l.Spec.Window)
 }
 
 var durationUnits = []struct {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
 	"envoy-rls/jwtclaims"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 // slowIssuer answers one fetch for each key set that is sent on answers.

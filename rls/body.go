@@ -9,12 +9,12 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/bodycall"
+	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
 )
 
 // streamWindow is how much of a call arrives before the service asks for it. The rest waits in Envoy.
-const streamWindow = bodycall.Small
+const streamWindow = chain.SmallBody
 
 // These bound the memory of the body stage. Small and large bodies wait apart, so neither delays the other.
 var (
@@ -31,9 +31,9 @@ type announcement struct {
 
 func announcementOf(ctx context.Context) announcement {
 	return announcement{
-		size:    numberIn(ctx, bodycall.HeaderSize, 0),
+		size:    numberIn(ctx, chain.HeaderSize, 0),
 		maxSize: numberIn(ctx, descriptors.HeaderMaxBody, MaxBodyBytes),
-		lane:    callHeader(ctx, bodycall.HeaderLane),
+		lane:    callHeader(ctx, chain.HeaderLane),
 	}
 }
 
@@ -63,7 +63,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) (err error) {
 	ctx := stream.Context()
 	announced := announcementOf(ctx)
 	queue := s.smallBodies
-	if announced.size > bodycall.Small {
+	if announced.size > chain.SmallBody {
 		queue = s.largeBodies
 	}
 	turn, err := queue.join(announced.lane, min(announced.size, streamWindow))
@@ -79,7 +79,7 @@ func (s *Server) check(_ any, stream grpc.ServerStream) (err error) {
 		return err
 	}
 	// A large body keeps its place whatever was announced: a filter before ours may have inflated it.
-	if len(message) <= bodycall.Small {
+	if len(message) <= chain.SmallBody {
 		turn.freePlace()
 	}
 	return stream.SendMsg(rawReply(s.decideBody(ctx, message, announced.maxSize)))

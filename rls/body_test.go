@@ -10,14 +10,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
-	"envoy-rls/internal/bodycall"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/envoy/chain"
+	"envoy-rls/test/testbed"
 )
 
 // announce opens a body call, and sends no body.
 func (s *service) announce(ctx context.Context, lane string, size int) grpc.ClientStream {
 	s.t.Helper()
-	ctx = metadata.AppendToOutgoingContext(ctx, bodycall.HeaderLane, lane, bodycall.HeaderSize, strconv.Itoa(size))
+	ctx = metadata.AppendToOutgoingContext(ctx, chain.HeaderLane, lane, chain.HeaderSize, strconv.Itoa(size))
 	stream, err := s.Conn.NewStream(ctx, &grpc.StreamDesc{}, authv3.Authorization_Check_FullMethodName)
 	if err != nil {
 		s.t.Fatal(err)
@@ -46,8 +46,8 @@ func TestABodyWithNoRoomToWaitIsAnsweredAndOthersAreRead(t *testing.T) {
 	// Filters from an earlier release announce nothing.
 	for _, headers := range [][]string{
 		nil,
-		{bodycall.HeaderLane, "1", bodycall.HeaderSize, strconv.Itoa(bodycall.Small)},
-		{bodycall.HeaderLane, "2", bodycall.HeaderSize, strconv.Itoa(large)},
+		{chain.HeaderLane, "1", chain.HeaderSize, strconv.Itoa(chain.SmallBody)},
+		{chain.HeaderLane, "2", chain.HeaderSize, strconv.Itoa(large)},
 	} {
 		announced := metadata.AppendToOutgoingContext(ctx, headers...)
 		reply, err := authv3.NewAuthorizationClient(s.Conn).Check(announced, &authv3.CheckRequest{})

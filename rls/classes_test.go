@@ -16,8 +16,8 @@ import (
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
-	"envoy-rls/internal/testbed"
-	"envoy-rls/store/redis"
+	"envoy-rls/store/redis/resp"
+	"envoy-rls/test/testbed"
 )
 
 func TestARefusalConsumesNothing(t *testing.T) {
@@ -109,7 +109,7 @@ func TestTwoReplicasAtOnce(t *testing.T) {
 	var passes atomic.Int64
 	var calls sync.WaitGroup
 	for range 2 {
-		counts, err := redis.Open(redis.Options{URL: server.URL(), Timeout: 5 * time.Second})
+		counts, err := resp.Open(resp.Options{URL: server.URL(), Timeout: 5 * time.Second})
 		if err != nil {
 			t.Fatal(err)
 		}

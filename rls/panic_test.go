@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/testbed"
 )
 
 // brittleStore panics on a cost of 2, and on the buckets of one caller.

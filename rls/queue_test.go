@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func mustJoin(t *testing.T, q *bodyQueue, lane string, bytes int) *turn {

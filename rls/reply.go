@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/bodycall"
+	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
 )
 
@@ -86,7 +86,7 @@ func (w *writer) quota(d *limiter.Decision, i int, quota limiter.Quota, name str
 	bucket := &d.Plan.Buckets[i]
 	limit := w.open(2)
 	w.varint(1, saturate(bucket.Limit))
-	unit, multiplier := unitOf(bucket.Rule.Window)
+	unit, multiplier := unitOf(bucket.Spec.Window)
 	w.varint(2, unit)
 	w.text(3, name)
 	if multiplier > 1 {
@@ -131,7 +131,7 @@ func (w *writer) metadata(d *limiter.Decision) {
 	w.member(d.Next.Body, descriptors.KeyBody, "")
 	w.member(d.Next.Body, descriptors.KeyTicket, d.Ticket)
 	if d.Next.Body {
-		w.member(true, bodycall.KeyLane, laneOf(&d.Plan.Caller))
+		w.member(true, chain.KeyLane, laneOf(&d.Plan.Caller))
 	}
 	w.member(d.Next.Release, descriptors.KeyLease, d.Ticket)
 	w.member(d.Next.Charge, descriptors.KeyCharge, d.Ticket)

@@ -13,8 +13,8 @@ import (
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"envoy-rls/descriptors"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/descriptors/load"
+	"envoy-rls/test/testbed"
 )
 
 func rules(lines ...string) string {
@@ -148,6 +148,6 @@ func TestFilesFromTheField(t *testing.T) {
 			testbed.Equal(t, fmt.Sprint(file, call.Entries), s.Send(t, request).Status(0), call.Answer)
 		}
 	}
-	_, err := descriptors.Load(filepath.Join(dir, "14.yaml"))
+	_, err := load.Policies(filepath.Join(dir, "14.yaml"))
 	testbed.Equal(t, "unknown keys in 14.yaml", strings.Count(fmt.Sprint(err), `:5: unknown key "burst_limit"`), 6)
 }

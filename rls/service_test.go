@@ -12,13 +12,14 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/metrics"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/metrics"
 	"envoy-rls/rls"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
 	"envoy-rls/store/storetest"
+	"envoy-rls/test/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,7 +39,7 @@ var noon = time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 func parse(t *testing.T, policy string) *descriptors.Set {
 	t.Helper()
-	set, err := descriptors.Parse(descriptors.File{Path: "policy.yaml", Content: []byte(policy)})
+	set, err := load.Parse(load.File{Path: "policy.yaml", Content: []byte(policy)})
 	if err != nil {
 		t.Fatal(err)
 	}

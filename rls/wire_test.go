@@ -17,10 +17,11 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/testbed"
 )
 
 func encoded(t testing.TB, message proto.Message) []byte {
@@ -32,7 +33,7 @@ func encoded(t testing.TB, message proto.Message) []byte {
 }
 
 func newFuzzLimiter(t testing.TB) *limiter.Limiter {
-	set, err := descriptors.Parse(descriptors.File{Content: []byte(`
+	set, err := load.Parse(load.File{Content: []byte(`
 domain: d
 usage: /usage
 classes:

@@ -12,11 +12,11 @@ type Store interface {
 	// Decide applies op atomically and at most once. A refusal is a Result, and an error means that nothing decided.
 	//
 	// After an error, the Take, Shadow and Tally buckets end up uncharged. The Record and Refund buckets are owed:
-	// they reach the store once it can take them, or else its Monitor hears that they are lost.
+	// they reach the store once it can take them, or else its Observer hears that they are lost.
 	//
 	// Decide does not abandon an operation when ctx ends, so that the caller always learns of a lease that it took.
 	Decide(ctx context.Context, op Op) (Result, error)
-	// Identify returns the ID of the bucket that the Rule and the Owner name.
+	// Identify returns the ID of the bucket that the Spec and the Owner name.
 	Identify(b *Bucket) ID
 	Close() error
 }
@@ -60,7 +60,7 @@ const (
 
 // Bucket is one caller's share of a rule, and what the operation wants of it.
 type Bucket struct {
-	Rule *Rule
+	Spec *Spec
 	// Owner tells callers apart. It may be any bytes, and leaves the process only as a keyed hash.
 	Owner string
 	// ID, unless it is zero, stands in for Owner.
@@ -97,7 +97,7 @@ type Label struct {
 
 // Amount is what a charge adds to the bucket.
 func (b *Bucket) Amount() int64 {
-	if b.Rule.Algorithm == InFlight {
+	if b.Spec.Algorithm == InFlight {
 		return min(b.Cost, 1)
 	}
 	return b.Cost
@@ -105,14 +105,14 @@ func (b *Bucket) Amount() int64 {
 
 // Capacity is the most that the bucket can have left.
 func (b *Bucket) Capacity() int64 {
-	if b.Rule.Algorithm == TokenBucket && b.Limit > 0 {
+	if b.Spec.Algorithm == TokenBucket && b.Limit > 0 {
 		return b.Burst
 	}
 	return b.Limit
 }
 
-// Rule is what all callers of one limit have in common. With an Owner, its fields are a bucket's identity.
-type Rule struct {
+// Spec is what all callers of one limit have in common. With an Owner, its fields are a bucket's identity.
+type Spec struct {
 	// Name stands in the key in clear, as "domain:class:limit". It is printable ASCII without braces or spaces.
 	Name string
 	// Shape is whatever else must start a new bucket when it changes.
@@ -124,7 +124,7 @@ type Rule struct {
 }
 
 // IdentityWindow is the window as part of a bucket's identity. A new life for leases keeps those that are held.
-func (r *Rule) IdentityWindow() time.Duration {
+func (r *Spec) IdentityWindow() time.Duration {
 	if r.Algorithm == InFlight {
 		return 0
 	}

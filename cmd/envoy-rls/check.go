@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/plain"
+	"envoy-rls/descriptors/load"
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 )
 
@@ -29,7 +30,7 @@ func check(command *cobra.Command, paths []string) error {
 	var all yamlread.Mistakes
 	var unreadable []error
 	for _, path := range paths {
-		set, err := descriptors.Load(path)
+		set, err := load.Policies(path)
 		if mistakes, ok := errors.AsType[yamlread.Mistakes](err); ok {
 			all = append(all, mistakes...)
 			continue
@@ -41,7 +42,7 @@ func check(command *cobra.Command, paths []string) error {
 			command.PrintErrln("warning:", warning)
 		}
 		for _, policy := range set.Policies {
-			fmt.Fprintln(command.OutOrStdout(), plain.Text(fmt.Sprintf("%s: ok, domain %s with %s", path, policy.Domain, sizeOf(policy))))
+			fmt.Fprintln(command.OutOrStdout(), display.Text(fmt.Sprintf("%s: ok, domain %s with %s", path, policy.Domain, sizeOf(policy))))
 		}
 	}
 	switch {
@@ -58,7 +59,7 @@ func check(command *cobra.Command, paths []string) error {
 func sizeOf(policy *descriptors.Policy) string {
 	limits := int64(len(policy.Table()))
 	if policy.HasRules() {
-		return plain.Count(limits, "rule", "rules")
+		return display.Count(limits, "rule", "rules")
 	}
-	return plain.Count(int64(len(policy.Classes)), "class", "classes") + " and " + plain.Count(limits, "limit", "limits")
+	return display.Count(int64(len(policy.Classes)), "class", "classes") + " and " + display.Count(limits, "limit", "limits")
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/counters"
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/telemetry/counters"
 	"envoy-rls/store"
 )
 
@@ -70,6 +70,6 @@ func readCounts(ctx context.Context, shared store.Store, policies []*descriptors
 func printCounts(p *page, counts []classCount) {
 	p.row("DOMAIN", "CLASS", "REQUESTS", "TTL")
 	for _, count := range counts {
-		p.row(count.Domain, count.Class, plain.Number(count.Requests), inSeconds(count.TTLSeconds))
+		p.row(count.Domain, count.Class, display.Number(count.Requests), inSeconds(count.TTLSeconds))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/tlsfiles"
 	"envoy-rls/internal/yamlread"
 )
@@ -96,7 +97,7 @@ func (f *policyFlags) add(command *cobra.Command) {
 
 // loadAll returns the set, and its policies or the one that --domain names.
 func (f *policyFlags) loadAll() (*descriptors.Set, []*descriptors.Policy, error) {
-	set, err := descriptors.Load(f.path)
+	set, err := load.Policies(f.path)
 	switch {
 	case err != nil:
 		return nil, nil, err

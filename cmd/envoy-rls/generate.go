@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/envoy"
+	"envoy-rls/envoy/generate"
 	"envoy-rls/rls"
 )
 
@@ -31,14 +31,14 @@ func newGenerateCommand() *cobra.Command {
 // generateFlags are those that all generators take.
 type generateFlags struct {
 	policy    policyFlags
-	options   envoy.Options
+	options   generate.Options
 	service   []string
 	maxBody   string
 	onFailure descriptors.FailureMode
 }
 
 // attach makes command print what generate returns.
-func (f *generateFlags) attach(command *cobra.Command, service string, generate func(envoy.Options) ([]byte, error)) {
+func (f *generateFlags) attach(command *cobra.Command, service string, render func(generate.Options) ([]byte, error)) {
 	f.policy.add(command)
 	f.onFailure = descriptors.FailOpen
 	flags := command.Flags()
@@ -46,14 +46,14 @@ func (f *generateFlags) attach(command *cobra.Command, service string, generate 
 	addChoice(command, &f.onFailure, "on-service-failure", "pass, or answer 503, while the service is down", descriptors.FailOpen, descriptors.FailClosed)
 	flags.StringVar(&f.maxBody, "max-body", "4MiB", "largest body on routes whose limits read it, as a `size` from 1KiB to 16MiB")
 	flags.StringSliceVar(&f.options.CORSOrigins, "cors-origin", nil, "`origin` whose pages may call the API and read refusals; may be repeated")
-	flags.StringVar(&f.options.CAFile, "ca-file", envoy.DefaultCAFile, "`file`, as Envoy sees it, of the authorities for https key sets")
+	flags.StringVar(&f.options.CAFile, "ca-file", generate.DefaultCAFile, "`file`, as Envoy sees it, of the authorities for https key sets")
 	addTLSFlags(flags, &f.options.ServiceTLS, "rls", "the certificate that Envoy shows the service", "the authority of the service's certificate; turns on TLS")
 	command.Args = cobra.NoArgs
 	command.RunE = work(func(command *cobra.Command, _ []string) error {
 		if err := f.resolve(); err != nil {
 			return err
 		}
-		text, err := generate(f.options)
+		text, err := render(f.options)
 		if err == nil {
 			_, err = command.OutOrStdout().Write(text)
 		}
@@ -77,7 +77,7 @@ func (f *generateFlags) resolve() error {
 	}
 	f.options.Chain, f.options.FailClosed = policy.Chain, f.onFailure == descriptors.FailClosed
 	for _, text := range f.service {
-		address, err := envoy.ParseAddress(text)
+		address, err := generate.ParseAddress(text)
 		if err != nil {
 			return usageErrorf("--rls: %w", err)
 		}
@@ -113,7 +113,7 @@ func parseSize(text string) int64 {
 
 // addressFlag holds host:port.
 type addressFlag struct {
-	*envoy.Address
+	*generate.Address
 	// binds is for an address to listen on, which cannot be a name.
 	binds bool
 }
@@ -128,7 +128,7 @@ func (f addressFlag) String() string {
 }
 
 func (f addressFlag) Set(text string) (err error) {
-	if *f.Address, err = envoy.ParseAddress(text); err != nil || !f.binds || f.IsIP() {
+	if *f.Address, err = generate.ParseAddress(text); err != nil || !f.binds || f.IsIP() {
 		return err
 	}
 	if f.Host != "localhost" {
@@ -152,18 +152,18 @@ func newGenerateEnvoyCommand() *cobra.Command {
 		Short:   "A whole bootstrap for an Envoy in front of one upstream",
 		Example: "  envoy-rls generate envoy --policy policy.yaml --listen 0.0.0.0:10000 --upstream 127.0.0.1:3000 > envoy.yaml",
 	}
-	gateway := envoy.Gateway{Listen: envoy.Address{Host: "127.0.0.1", Port: 10000}}
+	gateway := generate.Gateway{Listen: generate.Address{Host: "127.0.0.1", Port: 10000}}
 	flags := command.Flags()
 	flags.Var(addressFlag{&gateway.Listen, true}, "listen", "where Envoy takes requests")
 	flags.Var(addressFlag{&gateway.Upstream, false}, "upstream", "your application")
 	flags.Var(addressFlag{&gateway.Admin, true}, "admin", "where Envoy serves its admin pages; off unless set")
 	flags.StringVar(&gateway.AccessLog, "access-log", "", "`file` for a log that replay can read, such as /dev/stdout")
-	flags.DurationVar(&gateway.BodyTimeout, "body-timeout", envoy.DefaultBodyTimeout,
+	flags.DurationVar(&gateway.BodyTimeout, "body-timeout", generate.DefaultBodyTimeout,
 		"longest that an upload may take on routes whose limits read the body")
-	maxMemory := flags.String("max-memory", fmt.Sprintf("%dMiB", envoy.DefaultMaxMemory/mebibyte),
+	maxMemory := flags.String("max-memory", fmt.Sprintf("%dMiB", generate.DefaultMaxMemory/mebibyte),
 		"`size` of Envoy's heap at which it drops large uploads on those routes")
 	_ = command.MarkFlagRequired("upstream")
-	new(generateFlags).attach(command, localService, func(options envoy.Options) ([]byte, error) {
+	new(generateFlags).attach(command, localService, func(options generate.Options) ([]byte, error) {
 		gateway.MaxMemory = uint64(parseSize(*maxMemory))
 		if gateway.MaxMemory < leastMaxMemory {
 			return nil, usageErrorf("--max-memory must be a size of at least %dMiB", leastMaxMemory/mebibyte)
@@ -174,7 +174,7 @@ func newGenerateEnvoyCommand() *cobra.Command {
 		if len(options.Chain.Identity.Issuers) == 0 {
 			command.PrintErrln("note: the policy has no identity.jwt, so this Envoy verifies nobody, and every request is anonymous")
 		}
-		return envoy.Bootstrap(options, gateway)
+		return generate.Bootstrap(options, gateway)
 	})
 	return command
 }
@@ -185,7 +185,7 @@ func newGenerateFiltersCommand() *cobra.Command {
 		Short:   "The filters and clusters to paste into an Envoy that you run",
 		Example: "  envoy-rls generate filters --policy policy.yaml --rls rls.internal:8081",
 	}
-	new(generateFlags).attach(command, localService, envoy.Filters)
+	new(generateFlags).attach(command, localService, generate.Filters)
 	return command
 }
 
@@ -203,13 +203,13 @@ The defaults fit Istio's ingress gateway, and the Helm chart installed as envoy-
 		Example: `  envoy-rls generate istio --policy policy.yaml | kubectl apply -f -
   envoy-rls generate istio --policy policy.yaml --mode sidecar --namespace shop --selector app=api`,
 	}
-	var workload envoy.Workload
+	var workload generate.Workload
 	kind, flags := gatewayProxy, command.Flags()
 	addChoice(command, &kind, "mode", "the kind of proxy", gatewayProxy, sidecarProxy)
 	flags.StringVar(&workload.Namespace, "namespace", "", "namespace of the proxies (default istio-system, or default for sidecars)")
 	flags.StringToStringVar(&workload.Selector, "selector", nil, "`label=value` of their pods (default istio=ingressgateway for gateways)")
 	flags.StringVar(&workload.Name, "name", "envoy-rls", "name of the resource")
-	new(generateFlags).attach(command, "envoy-rls-headless.envoy-rls.svc.cluster.local:8081", func(options envoy.Options) ([]byte, error) {
+	new(generateFlags).attach(command, "envoy-rls-headless.envoy-rls.svc.cluster.local:8081", func(options generate.Options) ([]byte, error) {
 		if workload.Sidecar = kind == sidecarProxy; workload.Sidecar {
 			if len(workload.Selector) == 0 {
 				return nil, usageErrorf("--mode sidecar needs the labels of your pods: add --selector app=NAME")
@@ -219,7 +219,7 @@ The defaults fit Istio's ingress gateway, and the Helm chart installed as envoy-
 			workload.Selector = map[string]string{"istio": "ingressgateway"}
 		}
 		workload.Namespace = cmp.Or(workload.Namespace, "istio-system")
-		return envoy.Istio(options, workload)
+		return generate.Istio(options, workload)
 	})
 	return command
 }

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/term"
 
-	"envoy-rls/internal/lines"
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/tuning/lines"
 )
 
 // readInputs passes each file to read, or standard input for "-" or for no files.
@@ -61,7 +61,7 @@ func nothingRead(tally lines.Tally, what string) error {
 
 func (p *page) unreadable(tally lines.Tally) {
 	if tally.Unreadable > 0 {
-		p.linef("Skipped %s. The first is %s.", plain.Count(tally.Unreadable, "unreadable line", "unreadable lines"), tally.FirstUnreadable)
+		p.linef("Skipped %s. The first is %s.", display.Count(tally.Unreadable, "unreadable line", "unreadable lines"), tally.FirstUnreadable)
 	}
 }
 
@@ -89,7 +89,7 @@ func startProgress() *progress {
 				return
 			case <-time.After(300 * time.Millisecond):
 				if format := p.format.Load(); format != nil {
-					fmt.Fprintf(os.Stderr, clearLine+*format, plain.Number(p.count.Load()))
+					fmt.Fprintf(os.Stderr, clearLine+*format, display.Number(p.count.Load()))
 				}
 			}
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/plain"
-	"envoy-rls/store/remote"
+	"envoy-rls/store/redis"
 )
 
 type bucketState struct {
@@ -94,7 +94,7 @@ func (c *callerCommand) run(ctx context.Context, stage descriptors.Stage, argume
 			return nil, storeFailure(d.StoreError)
 		}
 		for i, b := range d.Plan.Buckets {
-			key := [2]string{b.Rule.Name, b.Owner}
+			key := [2]string{b.Spec.Name, b.Owner}
 			if !seen[key] && (stage != descriptors.StageReset || d.Plan.Uses[i].Kind != descriptors.PerAll) {
 				seen[key], states = true, append(states, stateOf(d, i))
 			}
@@ -102,7 +102,7 @@ func (c *callerCommand) run(ctx context.Context, stage descriptors.Stage, argume
 	}
 	if stage == descriptors.StageReset {
 		// By then no replica repeats a refusal from before the reset.
-		time.Sleep(remote.RefusalLife)
+		time.Sleep(redis.RefusalLife)
 	}
 	if len(states) == 0 {
 		return nil, errors.New("these entries name no caller's bucket; explain shows what each limit needs")
@@ -141,9 +141,9 @@ func printBuckets(p *page, states []bucketState) {
 	for _, s := range states {
 		limit, remaining := "unlimited", ""
 		if s.Limit != nil {
-			limit, remaining = plain.Number(*s.Limit), plain.Number(*s.Remaining)
+			limit, remaining = display.Number(*s.Limit), display.Number(*s.Remaining)
 		}
-		p.row(s.Class, markShadow(s.Name, s.Shadow), s.Owner, plain.Number(s.Used), limit, remaining, inSeconds(s.ResetSeconds))
+		p.row(s.Class, markShadow(s.Name, s.Shadow), s.Owner, display.Number(s.Used), limit, remaining, inSeconds(s.ResetSeconds))
 	}
 	p.otherBuckets(states)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/yamlread"
 )
 
@@ -40,7 +40,7 @@ func printError(command *cobra.Command, err error) (status int) {
 	if mistakes, ok := errors.AsType[yamlread.Mistakes](err); ok {
 		fmt.Fprintln(stderr, mistakes)
 	} else {
-		fmt.Fprintln(stderr, "envoy-rls:", plain.Text(strings.Join(strings.Fields(err.Error()), " ")))
+		fmt.Fprintln(stderr, "envoy-rls:", display.Text(strings.Join(strings.Fields(err.Error()), " ")))
 	}
 	if _, failed := errors.AsType[failure](err); failed {
 		return exitFailed

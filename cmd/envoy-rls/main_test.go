@@ -12,9 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/counters"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/counters"
+	"envoy-rls/test/testbed"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"envoy-rls": main}) }
@@ -58,7 +59,7 @@ func TestCommandsOnAStore(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer counts.Close()
-	set, err := descriptors.Load("testdata/store/policy.yaml")
+	set, err := load.Policies("testdata/store/policy.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 // output is how a command prints its result: for people, or with --json for programs.
@@ -46,7 +46,7 @@ type page struct {
 func (p *page) write(text string) { _, _ = io.WriteString(p.table, text+"\n") }
 
 func (p *page) linef(format string, arguments ...any) {
-	p.write(plain.Text(fmt.Sprintf(format, arguments...)))
+	p.write(display.Text(fmt.Sprintf(format, arguments...)))
 }
 
 func (p *page) blank() { p.write("") }
@@ -54,7 +54,7 @@ func (p *page) blank() { p.write("") }
 func (p *page) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
-		shown[i] = cmp.Or(plain.Text(cell), "-")
+		shown[i] = cmp.Or(display.Text(cell), "-")
 	}
 	p.write(strings.Join(shown, "\t"))
 }

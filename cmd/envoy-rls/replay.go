@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/internal/accesslog"
-	"envoy-rls/internal/plain"
-	"envoy-rls/internal/replay"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/tuning/accesslog"
+	"envoy-rls/internal/tuning/replay"
 )
 
 type replayFlags struct {
@@ -82,7 +82,7 @@ func (f *replayFlags) replay(ctx context.Context, paths []string) (*replay.Repor
 	if log.Read == 0 {
 		return nil, nothingRead(log.Tally, "requests")
 	}
-	progress.begin("replaying", "of "+plain.Number(log.Read)+" requests")
+	progress.begin("replaying", "of "+display.Number(log.Read)+" requests")
 	return replay.Run(ctx, log, *subject, other, progress.step)
 }
 
@@ -95,13 +95,13 @@ func writeHTML(path string, report *replay.Report) error {
 }
 
 func printReplay(p *page, report *replay.Report) {
-	p.linef("%s from %s to %s UTC.", plain.Count(report.Requests, "request", "requests"), report.From.Format(timeLayout), report.To.Format(timeLayout))
+	p.linef("%s from %s to %s UTC.", display.Count(report.Requests, "request", "requests"), report.From.Format(timeLayout), report.To.Format(timeLayout))
 	p.unreadable(report.Tally)
 	for _, note := range report.Notes {
 		p.linef("%s", note)
 	}
 	p.linef("Would be refused: %s. Only by a shadow limit: %s. In no class: %s.",
-		report.RefusedInWords(), plain.Number(report.ShadowRefused), plain.Number(report.Unmatched))
+		report.RefusedInWords(), display.Number(report.ShadowRefused), display.Number(report.Unmatched))
 	if report.Comparison != nil {
 		printComparison(p, report.Rows, report.Comparison)
 		return
@@ -112,12 +112,12 @@ func printReplay(p *page, report *replay.Report) {
 		figures := slices.Repeat([]string{"?"}, 7)
 		if row.Figures != nil {
 			for i, n := range []int64{row.Callers, row.Median, row.P99, row.Max, row.RefusedRequests, row.RefusedCallers, row.Sufficient} {
-				if figures[i] = plain.Number(n); i > 0 && row.Callers == 0 {
+				if figures[i] = display.Number(n); i > 0 && row.Callers == 0 {
 					figures[i] = ""
 				}
 			}
 		}
-		names := []string{row.Class, markShadow(row.Name, row.Shadow), row.Tier, plain.Number(row.Limit)}
+		names := []string{row.Class, markShadow(row.Name, row.Shadow), row.Tier, display.Number(row.Limit)}
 		p.row(append(slices.Concat(names, figures), strings.Join(row.Missing, ", "))...)
 	}
 	p.blank()
@@ -126,7 +126,7 @@ func printReplay(p *page, report *replay.Report) {
 
 func printComparison(p *page, before []replay.Row, after *replay.Comparison) {
 	p.linef("Under the second policy: %s, of which %s newly. Newly allowed: %s.",
-		after.RefusedInWords(), plain.Number(after.NewlyRefused), plain.Number(after.NewlyAllowed))
+		after.RefusedInWords(), display.Number(after.NewlyRefused), display.Number(after.NewlyAllowed))
 	p.blank()
 	p.row("CLASS", "NAME", "TIER", "LIMIT", "REFUSED", "OF CALLERS")
 	listed := map[[3]string]bool{}
@@ -151,7 +151,7 @@ func comparedCells(rows []replay.Row, like replay.Row) [3]string {
 	}
 	row := rows[at]
 	if row.Figures == nil {
-		return [3]string{plain.Number(row.Limit), "?", "?"}
+		return [3]string{display.Number(row.Limit), "?", "?"}
 	}
-	return [3]string{markShadow(plain.Number(row.Limit), row.Shadow), plain.Number(row.RefusedRequests), plain.Number(row.RefusedCallers)}
+	return [3]string{markShadow(display.Number(row.Limit), row.Shadow), display.Number(row.RefusedRequests), display.Number(row.RefusedCallers)}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/plain"
-	"envoy-rls/internal/summary"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/tuning/summary"
 )
 
 func newReportCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func printSummary(p *page, s summary.Summary) {
 	if s.From.IsZero() {
 		p.linef("No events in this span.")
 	} else {
-		p.linef("%s from %s to %s UTC.", plain.Count(s.Refused, "refusal", "refusals"), s.From.UTC().Format(timeLayout), s.To.UTC().Format(timeLayout))
+		p.linef("%s from %s to %s UTC.", display.Count(s.Refused, "refusal", "refusals"), s.From.UTC().Format(timeLayout), s.To.UTC().Format(timeLayout))
 	}
 	p.unreadable(s.Tally)
 	section := func(groups []summary.Group, cells func(summary.Group) []string, title string, columns ...string) {
@@ -73,7 +73,7 @@ func printSummary(p *page, s summary.Summary) {
 			p.row(append([]string{title, "DOMAIN"}, columns...)...)
 		}
 		for _, group := range groups {
-			p.row(append([]string{plain.Number(group.Count), group.Domain}, cells(group)...)...)
+			p.row(append([]string{display.Number(group.Count), group.Domain}, cells(group)...)...)
 		}
 	}
 	class := func(g summary.Group) []string { return []string{g.Class} }
@@ -93,6 +93,6 @@ func printSummary(p *page, s summary.Summary) {
 		p.row("FAILED OPEN", "FROM", "TO")
 	}
 	for _, period := range s.FailOpenPeriods {
-		p.row(plain.Number(period.Requests), period.From.Format(timeLayout), period.To.Format(timeLayout))
+		p.row(display.Number(period.Requests), period.From.Format(timeLayout), period.To.Format(timeLayout))
 	}
 }

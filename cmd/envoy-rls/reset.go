@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 func newResetCommand() *cobra.Command {
@@ -27,6 +27,6 @@ func printCleared(p *page, states []bucketState) {
 	}
 	p.row("CLASS", "BUCKET", "WHOSE", "CLEARED")
 	for _, s := range states {
-		p.row(s.Class, s.Name, s.Owner, plain.Number(s.Used))
+		p.row(s.Class, s.Name, s.Owner, display.Number(s.Used))
 	}
 }

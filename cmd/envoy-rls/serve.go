@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/reload"
 	"envoy-rls/internal/service"
+	"envoy-rls/internal/service/reload"
+	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/tlsfiles"
 	"envoy-rls/rls"
 )

@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"envoy-rls/internal/events"
+	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/tlsfiles"
 	"envoy-rls/store"
 	"envoy-rls/store/disabled"
 	"envoy-rls/store/memory"
 	"envoy-rls/store/redis"
-	"envoy-rls/store/redisrest"
-	"envoy-rls/store/remote"
+	"envoy-rls/store/redis/resp"
+	"envoy-rls/store/redis/rest"
 )
 
 type storeKind string
@@ -46,22 +46,22 @@ type storeFlags struct {
 	memoryMiB uint32
 
 	redisURL, restURL string
-	redisMode         redis.Mode
+	redisMode         resp.Mode
 	redisTLS          tlsfiles.Files
 
 	keySecret, password, sentinelPassword, restToken secretFlag
 }
 
 func (f *storeFlags) add(command *cobra.Command) {
-	f.flags, f.env, f.redisMode = command.Flags(), development, redis.Single
+	f.flags, f.env, f.redisMode = command.Flags(), development, resp.Single
 	addChoice(command, &f.env, "env", "production insists on a shared store and a key secret", development, production)
 	addChoice(command, &f.asked, "store", "where counts are kept, if no URL implies it", storeMemory, storeRedis, storeREST, storeUpstash, storeDisabled)
 	f.flags.DurationVar(&f.timeout, "store-timeout", 0, "silence after which the store counts as down (default 500ms, or 1s over REST)")
 	f.flags.Uint32Var(&f.memoryMiB, "memory-mib", memory.DefaultMaxBytes>>20, "bound on the memory store's buckets, in `MiB`")
-	f.flags.StringVar(&f.prefix, "key-prefix", remote.DefaultPrefix, "start of every key")
+	f.flags.StringVar(&f.prefix, "key-prefix", redis.DefaultPrefix, "start of every key")
 	f.keySecret.add(command, "key-secret", "secret that hides identities in keys; the same on all replicas")
 	f.flags.StringVar(&f.redisURL, "redis-url", "", "redis://[user:password@]host:port[/db], or rediss:// for TLS")
-	addChoice(command, &f.redisMode, "redis-mode", "how Redis is arranged", redis.Single, redis.Sentinel, redis.Cluster)
+	addChoice(command, &f.redisMode, "redis-mode", "how Redis is arranged", resp.Single, resp.Sentinel, resp.Cluster)
 	f.password.add(command, "redis-password", "password, in place of the URL's")
 	f.sentinelPassword.add(command, "redis-sentinel-password", "password of the sentinels themselves")
 	addTLSFlags(f.flags, &f.redisTLS, "redis", "the certificate to show Redis", "the authority of Redis's certificate")
@@ -90,7 +90,7 @@ func (f *storeFlags) validate() (err error) {
 		return usageErrorf("--store redis needs --redis-url")
 	case kind == storeREST && (f.restURL == "" || !f.restToken.given()):
 		return usageErrorf("the REST store needs --redis-rest-url and --redis-rest-token")
-	case f.sentinelPassword.given() && f.redisMode != redis.Sentinel:
+	case f.sentinelPassword.given() && f.redisMode != resp.Sentinel:
 		return usageErrorf("--redis-sentinel-password needs --redis-mode sentinel")
 	case f.timeout < 0, f.memoryMiB == 0:
 		return usageErrorf("--store-timeout and --memory-mib must be above 0")
@@ -115,8 +115,8 @@ func ownerOf(flag string) storeKind {
 	return ""
 }
 
-// open reads each file once, so that a wrong path fails now. The monitor may be nil.
-func (f *storeFlags) open(monitor store.Monitor) (store.Store, error) {
+// open reads each file once, so that a wrong path fails now. The observer may be nil.
+func (f *storeFlags) open(observer store.Observer) (store.Store, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
@@ -127,10 +127,10 @@ func (f *storeFlags) open(monitor store.Monitor) (store.Store, error) {
 	if err := cmp.Or(keyErr, passwordErr, tokenErr, tlsErr); err != nil {
 		return nil, err
 	}
-	shared := remote.Options{Prefix: f.prefix, Secret: keySecret, Monitor: monitor}
+	shared := redis.Options{Prefix: f.prefix, Secret: keySecret, Observer: observer}
 	switch f.kind() {
 	case storeRedis:
-		options := redis.Options{Options: shared, URL: f.redisURL, Mode: f.redisMode, Timeout: f.timeout}
+		options := resp.Options{Options: shared, URL: f.redisURL, Mode: f.redisMode, Timeout: f.timeout}
 		if f.sentinelPassword.given() {
 			options.SentinelPassword = f.sentinelPassword.read
 		}
@@ -140,9 +140,9 @@ func (f *storeFlags) open(monitor store.Monitor) (store.Store, error) {
 		if f.redisTLS != (tlsfiles.Files{}) {
 			options.TLS = f.redisTLS.Client
 		}
-		return redis.Open(options)
+		return resp.Open(options)
 	case storeREST:
-		return redisrest.Open(redisrest.Options{Options: shared, URL: f.restURL, Token: f.restToken.read, Timeout: f.timeout})
+		return rest.Open(rest.Options{Options: shared, URL: f.restURL, Token: f.restToken.read, Timeout: f.timeout})
 	case storeDisabled:
 		return disabled.Store{}, nil
 	default:

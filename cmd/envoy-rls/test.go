@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/internal/plain"
-	"envoy-rls/internal/scenario"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/tuning/scenario"
 )
 
 type scenarioResult struct {
@@ -41,7 +41,7 @@ A step may also have every, cost, body, tool_calls, tool and response. See docs/
 				err = show(&out, results, printScenarioResults)
 			}
 			if err == nil && failed > 0 {
-				err = fmt.Errorf("%s failed", plain.Count(failed, "scenario", "scenarios"))
+				err = fmt.Errorf("%s failed", display.Count(failed, "scenario", "scenarios"))
 			}
 			return err
 		}),

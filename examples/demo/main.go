@@ -14,8 +14,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/process"
+	"envoy-rls/test/sample"
 )
 
 //go:embed policy.yaml

@@ -9,7 +9,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/sample"
 )
 
 // visit is some equal requests, and the status that the policy promises for each.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/sample"
 )
 
 func main() {

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
-var tariff = Tariff{Methods: []string{"tools/call", "initialize"}, Tools: map[string]int64{"dear": 5, "free": 0}}
+var pricing = Pricing{Methods: []string{"tools/call", "initialize"}, Tools: map[string]int64{"dear": 5, "free": 0}}
 
 const call = `{"method":"tools/call"}`
 
@@ -38,7 +38,7 @@ var rpcCases = map[string]string{
 func TestReadRPC(t *testing.T) {
 	for text, want := range rpcCases {
 		got := "not JSON"
-		if rpc, err := ReadRPC(&Request{Content: []byte(text)}, tariff); err == nil {
+		if rpc, err := ReadRPC(&Request{Content: []byte(text)}, pricing); err == nil {
 			if got = fmt.Sprint(rpc.Costs["tools/call"]); rpc.Batch {
 				got += " batch"
 			}
@@ -63,7 +63,7 @@ func TestBodiesThatAServerCouldReadOtherwise(t *testing.T) {
 		{Request{TooLarge: true}, ErrTooLarge},
 	} {
 		c.request.Content = []byte(call)
-		_, err := ReadRPC(&c.request, tariff)
+		_, err := ReadRPC(&c.request, pricing)
 		testbed.Equal(t, fmt.Sprint(c.request), err, c.want)
 	}
 }
@@ -75,7 +75,7 @@ func TestMemoryDoesNotFollowTheShape(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	rpc, err := ReadRPC(&Request{Content: text.Bytes()}, tariff)
+	rpc, err := ReadRPC(&Request{Content: text.Bytes()}, pricing)
 	runtime.ReadMemStats(&after)
 	if err != nil || len(rpc.ToolCalls) > maxToolNames+1 || after.TotalAlloc-before.TotalAlloc > 8<<20 {
 		t.Errorf("%v, with %d names and %d bytes allocated", err, len(rpc.ToolCalls), after.TotalAlloc-before.TotalAlloc)
@@ -96,7 +96,7 @@ func lenientCost(text []byte) (cost int64, valid bool) {
 			Params struct{ Name string }
 		}
 		_ = json.Unmarshal(value, &last)
-		if price, priced := tariff.Tools[last.Params.Name]; last.Method == "tools/call" && priced {
+		if price, priced := pricing.Tools[last.Params.Name]; last.Method == "tools/call" && priced {
 			cost += price
 		} else if last.Params.Name != "" && last.Method == "tools/call" && !strings.EqualFold(beforeNUL(last.Params.Name), "free") {
 			cost++
@@ -136,7 +136,7 @@ func FuzzReadRPC(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		rpc, err := ReadRPC(&Request{Content: text}, tariff)
+		rpc, err := ReadRPC(&Request{Content: text}, pricing)
 		switch least, valid := lenientCost(text); {
 		case err != nil && valid:
 			t.Errorf("valid JSON is refused: %q", text)

@@ -18,15 +18,15 @@ const (
 	maxToolNames, maxToolNameBytes = 64, 128
 )
 
-// Tariff says which messages cost what.
-type Tariff struct {
+// Pricing says which messages cost what.
+type Pricing struct {
 	Methods []string
 	// Tools is by name in lower case. Other tools cost 1.
 	Tools map[string]int64
 }
 
 // Price is the cost of one call of a tool.
-func (t Tariff) Price(tool string) int64 {
+func (t Pricing) Price(tool string) int64 {
 	if cost, priced := t.Tools[strings.ToLower(tool)]; priced {
 		return cost
 	}
@@ -35,28 +35,28 @@ func (t Tariff) Price(tool string) int64 {
 
 // RPC is what a JSON-RPC body holds.
 type RPC struct {
-	// Costs is by the tariff's methods.
+	// Costs is by the pricing's methods.
 	Costs map[string]int64
 	// Batch is true for anything but one message by itself.
 	Batch bool
 	// ID is the valid JSON of a lone message's id, or nil.
 	ID json.RawMessage
-	// ToolCalls counts the tools/call messages by tool, if the tariff has that method.
+	// ToolCalls counts the tools/call messages by tool, if the pricing has that method.
 	ToolCalls map[string]int64
 }
 
 // ReadRPC counts every message that a lenient server could run. A message that repeats its keys costs
 // the most that any choice among them would.
-func ReadRPC(r *Request, tariff Tariff) (*RPC, error) {
+func ReadRPC(r *Request, pricing Pricing) (*RPC, error) {
 	d, err := r.open()
 	if err != nil {
 		return nil, err
 	}
 	s := rpcScanner{
-		decoder: d, tariff: tariff, named: make([]bool, len(tariff.Methods)),
+		decoder: d, pricing: pricing, named: make([]bool, len(pricing.Methods)),
 		rpc: &RPC{Costs: map[string]int64{}, ToolCalls: map[string]int64{}},
 	}
-	for _, method := range tariff.Methods {
+	for _, method := range pricing.Methods {
 		s.rpc.Costs[method] = 0
 	}
 	for values := 0; err == nil; values++ {
@@ -80,10 +80,10 @@ func ReadRPC(r *Request, tariff Tariff) (*RPC, error) {
 
 type rpcScanner struct {
 	decoder *jsontext.Decoder
-	tariff  Tariff
+	pricing  Pricing
 	rpc     *RPC
 
-	// The rest is about the message in hand. named goes with tariff.Methods.
+	// The rest is about the message in hand. named goes with pricing.Methods.
 	named    []bool
 	tool     string
 	toolCost int64
@@ -97,7 +97,7 @@ func (s *rpcScanner) readMessage() error {
 	if err := eachMember(s.decoder, s.readMember); err != nil {
 		return err
 	}
-	for i, method := range s.tariff.Methods {
+	for i, method := range s.pricing.Methods {
 		switch {
 		case !s.named[i]:
 		case method != descriptors.MethodToolCall:
@@ -113,7 +113,7 @@ func (s *rpcScanner) readMember(key string) error {
 	switch kind := s.decoder.PeekKind(); {
 	case key == "method":
 		return eachString(s.decoder, func(name string) {
-			for i, method := range s.tariff.Methods {
+			for i, method := range s.pricing.Methods {
 				s.named[i] = s.named[i] || strings.EqualFold(name, method)
 			}
 		})
@@ -138,7 +138,7 @@ func (s *rpcScanner) readMember(key string) error {
 }
 
 func (s *rpcScanner) nameTool(name string) {
-	if cost := s.tariff.Price(name); cost > s.toolCost {
+	if cost := s.pricing.Price(name); cost > s.toolCost {
 		s.tool, s.toolCost = name, cost
 	}
 }

@@ -34,11 +34,11 @@ func repriced(known *descriptors.Body, plan *descriptors.Plan) *descriptors.Body
 	if len(known.ToolCalls) == 0 {
 		return known
 	}
-	tariff, costs := tariffOf(plan), map[string]int64{}
+	pricing, costs := pricingOf(plan), map[string]int64{}
 	maps.Copy(costs, known.Costs)
 	costs[descriptors.MethodToolCall] = 0
 	for tool, calls := range known.ToolCalls {
-		costs[descriptors.MethodToolCall] += calls * tariff.Price(tool)
+		costs[descriptors.MethodToolCall] += calls * pricing.Price(tool)
 	}
 	return &descriptors.Body{Costs: costs, Software: known.Software, RedirectHosts: known.RedirectHosts}
 }
@@ -72,24 +72,24 @@ func (d *Decision) read(content *body.Request) {
 		client, d.BodyError = body.ReadRegistration(content)
 		d.Body.Software, d.Body.RedirectHosts = client.Software, client.RedirectHosts
 	}
-	if tariff := tariffOf(&d.Plan); len(tariff.Methods) > 0 && d.BodyError == nil {
-		if d.RPC, d.BodyError = body.ReadRPC(content, tariff); d.BodyError == nil {
+	if pricing := pricingOf(&d.Plan); len(pricing.Methods) > 0 && d.BodyError == nil {
+		if d.RPC, d.BodyError = body.ReadRPC(content, pricing); d.BodyError == nil {
 			d.Body.Costs, d.Body.ToolCalls = d.RPC.Costs, d.RPC.ToolCalls
 		}
 	}
 }
 
-func tariffOf(plan *descriptors.Plan) body.Tariff {
-	tariff := body.Tariff{Tools: plan.Class.Tools}
-	if also := plan.Deciding(plan.AlsoMatched); also != nil && len(tariff.Tools) == 0 {
-		tariff.Tools = also.Tools
+func pricingOf(plan *descriptors.Plan) body.Pricing {
+	pricing := body.Pricing{Tools: plan.Class.Tools}
+	if also := plan.Deciding(plan.AlsoMatched); also != nil && len(pricing.Tools) == 0 {
+		pricing.Tools = also.Tools
 	}
 	for _, limit := range plan.BodyLimits {
-		if limit.Counts != "" && !slices.Contains(tariff.Methods, limit.Counts) {
-			tariff.Methods = append(tariff.Methods, limit.Counts)
+		if limit.Counts != "" && !slices.Contains(pricing.Methods, limit.Counts) {
+			pricing.Methods = append(pricing.Methods, limit.Counts)
 		}
 	}
-	return tariff
+	return pricing
 }
 
 // joinLimitStage makes the decision speak for both stages, since only this one writes headers.

@@ -25,7 +25,7 @@ type writtenLimit struct {
 	Counts       string              `json:",omitempty"`
 	Charge       *descriptors.Charge `json:",omitempty"`
 	Shadow       bool                `json:",omitzero"`
-	Rule, Shape  string
+	Spec, Shape  string
 	Algorithm    store.Algorithm
 	Milliseconds int64
 	Limit        int64
@@ -42,8 +42,8 @@ func encodeHandover(h *descriptors.Handover, counts store.Store) string {
 		w := writtenLimit{
 			Class: deferred.Class.Name, Name: limit.Name, Per: limit.Per,
 			Counts: limit.Counts, Charge: limit.Charge, Shadow: limit.Shadow,
-			Rule: b.Rule.Name, Shape: b.Rule.Shape, Algorithm: b.Rule.Algorithm,
-			Milliseconds: b.Rule.Window.Milliseconds(),
+			Spec: b.Spec.Name, Shape: b.Spec.Shape, Algorithm: b.Spec.Algorithm,
+			Milliseconds: b.Spec.Window.Milliseconds(),
 			Limit:        b.Limit, Burst: b.Burst, Kind: deferred.Kind, Scope: b.Scope,
 		}
 		if deferred.Kind != "" {
@@ -81,13 +81,13 @@ func (w *writtenLimit) deferred(domain string) descriptors.Deferred {
 	window := time.Duration(w.Milliseconds) * time.Millisecond
 	limit := &descriptors.Limit{
 		Name: w.Name, Per: w.Per, Counts: w.Counts, Charge: w.Charge, Shadow: w.Shadow,
-		Rule:  store.Rule{Name: w.Rule, Shape: w.Shape, Algorithm: w.Algorithm, Window: window},
+		Spec:  store.Spec{Name: w.Spec, Shape: w.Shape, Algorithm: w.Algorithm, Window: window},
 		Label: store.Label{Domain: domain, Class: w.Class, Limit: w.Name},
 	}
 	return descriptors.Deferred{
 		Use: descriptors.Use{Limit: limit, Class: &descriptors.Class{Name: w.Class}, Kind: w.Kind},
 		Bucket: store.Bucket{
-			Rule: &limit.Rule, Label: &limit.Label, Limit: w.Limit, Burst: w.Burst, Scope: w.Scope,
+			Spec: &limit.Spec, Label: &limit.Label, Limit: w.Limit, Burst: w.Burst, Scope: w.Scope,
 			ID: w.ID, Owner: fmt.Sprint(w.ID),
 		},
 	}

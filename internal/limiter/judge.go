@@ -87,7 +87,7 @@ func (d *Decision) refuse() {
 // talliedWait covers the plain rules that fitted, and that this refused request has left too full for itself.
 func (d *Decision) talliedWait() (wait time.Duration) {
 	for i := range d.Plan.Buckets {
-		if b := &d.Plan.Buckets[i]; b.Mode == store.Tally && b.Rule.Algorithm == store.Aligned && d.States[i].Used+b.Cost > b.Limit {
+		if b := &d.Plan.Buckets[i]; b.Mode == store.Tally && b.Spec.Algorithm == store.Aligned && d.States[i].Used+b.Cost > b.Limit {
 			wait = max(wait, d.States[i].Reset)
 		}
 	}

@@ -12,10 +12,11 @@ import (
 	"time"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/body"
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/testbed"
 )
 
 // faultyStore keeps the operations that it is sent, and fails with err while that is set.
@@ -47,7 +48,7 @@ func (s *faultyStore) Decide(ctx context.Context, op store.Op) (store.Result, er
 
 func parse(t *testing.T, policy string) *descriptors.Set {
 	t.Helper()
-	set, err := descriptors.Parse(descriptors.File{Content: []byte("domain: d\ndefaults: { window: 1m }\n" + policy)})
+	set, err := load.Parse(load.File{Content: []byte("domain: d\ndefaults: { window: 1m }\n" + policy)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/body"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 const everyStage = `
@@ -101,7 +101,7 @@ classes: { c: { routes: /*, limits: [{ per: ip, limit: 9 }, { per: software and 
 }
 
 func FuzzTicket(f *testing.F) {
-	set, err := descriptors.Parse(descriptors.File{Content: []byte("domain: d\ndefaults: { window: 1m }" + everyStage)})
+	set, err := load.Parse(load.File{Content: []byte("domain: d\ndefaults: { window: 1m }" + everyStage)})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/admin"
-	"envoy-rls/internal/events"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/metrics"
+	"envoy-rls/internal/service/admin"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/internal/telemetry/metrics"
 	"envoy-rls/store"
 )
 
@@ -85,12 +85,12 @@ func (r *reporter) panicked(err error) {
 	r.panics.Do(func() { slog.Error("a call panicked, and was refused", "error", err) })
 }
 
-// RoundTrip implements store.Monitor.
+// RoundTrip implements store.Observer.
 func (r *reporter) RoundTrip(operations int, took time.Duration, err error) {
 	r.metrics.RoundTrip(operations, took, err)
 }
 
-// Health implements store.Monitor.
+// Health implements store.Observer.
 func (r *reporter) Health(err error) {
 	r.metrics.StoreHealth(err)
 	r.status.Update(func(s *admin.State) { s.StoreError = err })
@@ -106,16 +106,16 @@ func (r *reporter) Health(err error) {
 	}
 }
 
-// Owed implements store.Monitor.
+// Owed implements store.Observer.
 func (r *reporter) Owed(change int) { r.metrics.Owed(change) }
 
-// Lost implements store.Monitor.
+// Lost implements store.Observer.
 func (r *reporter) Lost(loss store.Loss) {
 	r.metrics.Lost(loss)
 	r.events.EmitLoss(loss)
 }
 
-// Discarded implements store.Monitor.
+// Discarded implements store.Observer.
 func (r *reporter) Discarded(rule string) {
 	slog.Warn("a key held something else than a bucket, which now starts afresh", "limit", rule)
 }

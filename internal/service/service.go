@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/internal/admin"
-	"envoy-rls/internal/counters"
-	"envoy-rls/internal/events"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/internal/reload"
+	"envoy-rls/internal/service/admin"
+	"envoy-rls/internal/service/reload"
+	"envoy-rls/internal/telemetry/counters"
+	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/rls"
 	"envoy-rls/store"
 )
@@ -29,7 +29,7 @@ type Options struct {
 	Version string
 	Watcher *reload.Watcher
 
-	OpenStore   func(store.Monitor) (store.Store, error)
+	OpenStore   func(store.Observer) (store.Store, error)
 	StoreName   string
 	SharedStore bool
 	// Degraded, if set, is reported at the start.

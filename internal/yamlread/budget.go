@@ -3,7 +3,7 @@ package yamlread
 import (
 	"gopkg.in/yaml.v3"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 // These bound the memory that the files of one Report can take, with their aliases unfolded. The YAML parser takes
@@ -15,7 +15,7 @@ const (
 )
 
 func tooManyValues() string {
-	return "with aliases unfolded, the files have over " + plain.Number(maxValues) +
+	return "with aliases unfolded, the files have over " + display.Number(maxValues) +
 		" keys and values in all, which would take too much memory: shorten the longest lists"
 }
 
@@ -43,9 +43,9 @@ func (r *Report) charge(node *yaml.Node, depth int) (mistake string) {
 	case r.values > maxValues:
 		return tooManyValues()
 	case r.textBytes > maxTextBytes:
-		return "with aliases unfolded, the files have over " + plain.Number(maxTextBytes>>20) + " MiB of text"
+		return "with aliases unfolded, the files have over " + display.Number(maxTextBytes>>20) + " MiB of text"
 	case depth > maxDepth:
-		return "with aliases unfolded, the file has over " + plain.Number(maxDepth) + " levels"
+		return "with aliases unfolded, the file has over " + display.Number(maxDepth) + " levels"
 	}
 	for _, child := range node.Content {
 		mistake = r.charge(child, depth+1)

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func TestTheEstimateIsNearTheParsersCount(t *testing.T) {

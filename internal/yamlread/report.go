@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"envoy-rls/internal/plain"
+	"envoy-rls/internal/display"
 )
 
 // Place is where something stands in a file.
@@ -24,7 +24,7 @@ type Mistake struct {
 	Message string
 }
 
-func (m Mistake) String() string { return plain.Text(m.Place.String() + ": " + m.Message) }
+func (m Mistake) String() string { return display.Text(m.Place.String() + ": " + m.Message) }
 
 // Mistakes is an error with one line for each.
 type Mistakes []Mistake
@@ -69,7 +69,7 @@ func (r *Report) errorf(place Place, format string, arguments ...any) {
 	case len(r.mistakes) < maxMistakes:
 		r.mistakes = append(r.mistakes, newMistake(place, format, arguments...))
 	default:
-		r.last = Mistakes{newMistake(place, "reading stops after %s mistakes", plain.Number(maxMistakes))}
+		r.last = Mistakes{newMistake(place, "reading stops after %s mistakes", display.Number(maxMistakes))}
 		r.stopped = true
 	}
 }
@@ -78,7 +78,7 @@ func (r *Report) warnf(place Place, format string, arguments ...any) {
 	if len(r.warnings) < maxMistakes {
 		r.warnings = append(r.warnings, newMistake(place, format, arguments...))
 	} else if r.lastWarning == nil {
-		r.lastWarning = Mistakes{newMistake(place, "only the first %s warnings are shown", plain.Number(maxMistakes))}
+		r.lastWarning = Mistakes{newMistake(place, "only the first %s warnings are shown", display.Number(maxMistakes))}
 	}
 }
 

@@ -13,11 +13,11 @@ type counter struct {
 
 func (c *counter) advance(b *store.Bucket, now int64) {
 	if c.count == 0 || c.end <= now {
-		c.count, c.end = 0, windowEnd(b.Rule, now)
+		c.count, c.end = 0, windowEnd(b.Spec, now)
 	}
 }
 
-func windowEnd(rule *store.Rule, now int64) int64 {
+func windowEnd(rule *store.Spec, now int64) int64 {
 	window := rule.Window.Microseconds()
 	switch rule.Algorithm {
 	case store.Fixed:

@@ -27,7 +27,7 @@ func (l *leases) used() int64 { return int64(len(l.held)) }
 
 func (l *leases) add(b *store.Bucket, _ int64, name store.Lease, now int64) {
 	l.refund(1, name)
-	expires := now + b.Rule.Window.Microseconds()
+	expires := now + b.Spec.Window.Microseconds()
 	l.held = slices.Insert(l.held, l.firstAfter(expires), lease{name, expires})
 }
 

@@ -114,7 +114,7 @@ func (s *Store) judge(b *store.Bucket, state *store.State, lease store.Lease, no
 		// A bucket that this has emptied starts afresh.
 		e.meter.advance(b, now)
 	case store.Clear:
-		e.meter = newMeter(b.Rule.Algorithm)
+		e.meter = newMeter(b.Spec.Algorithm)
 		e.meter.advance(b, now)
 	}
 	describe(e.meter, b, state, cost, now)
@@ -126,7 +126,7 @@ func describe(m meter, b *store.Bucket, state *store.State, demand, now int64) {
 		return time.Duration(min(instant-now, store.MaxWindow.Microseconds())) * time.Microsecond
 	}
 	state.Used = m.used()
-	if state.Used > 0 || b.Rule.Algorithm.FollowsCalendar() {
+	if state.Used > 0 || b.Spec.Algorithm.FollowsCalendar() {
 		state.Reset = until(m.returnOf(b, 1))
 	}
 	// A refund later in the operation may have made room for a cost that did not fit in its turn.

@@ -31,10 +31,10 @@ func TestAFloodOfCallersStaysBoundedAndEvictsNoSpentBucket(t *testing.T) {
 	const maxBytes = 2 << 20
 	before := heap()
 	s := New(Options{MaxBytes: maxBytes})
-	spent := store.Bucket{Rule: storetest.NewRule(store.Sliding, time.Hour), Owner: "spent", Limit: 5, Cost: 5}
+	spent := store.Bucket{Spec: storetest.NewRule(store.Sliding, time.Hour), Owner: "spent", Limit: 5, Cost: 5}
 	storetest.Decide(t, s, spent)
 	for i := range 100_000 {
-		storetest.Decide(t, s, store.Bucket{Rule: spent.Rule, Owner: strconv.Itoa(i), Limit: 5, Cost: 1})
+		storetest.Decide(t, s, store.Bucket{Spec: spent.Spec, Owner: strconv.Itoa(i), Limit: 5, Cost: 1})
 	}
 	if grown := heap() - before; grown > maxBytes*3/2 {
 		t.Errorf("the heap grew by %d bytes under a bound of %d", grown, maxBytes)
@@ -49,11 +49,11 @@ func TestExpiredBucketsLeaveWithoutPressure(t *testing.T) {
 	s := New(Options{Clock: clock.Now})
 	rule := storetest.NewRule(store.Fixed, time.Second)
 	for i := range 1000 {
-		storetest.Decide(t, s, store.Bucket{Rule: rule, Owner: strconv.Itoa(i), Limit: 1, Cost: 1})
+		storetest.Decide(t, s, store.Bucket{Spec: rule, Owner: strconv.Itoa(i), Limit: 1, Cost: 1})
 	}
 	clock.Set(clock.Now().Add(time.Second))
 	for range 1000 {
-		storetest.Decide(t, s, store.Bucket{Rule: rule, Owner: "looks", Limit: 1})
+		storetest.Decide(t, s, store.Bucket{Spec: rule, Owner: "looks", Limit: 1})
 	}
 	if len(s.table.entries) != 0 || s.table.bytes != 0 {
 		t.Errorf("%d entries of %d bytes are left", len(s.table.entries), s.table.bytes)

@@ -18,7 +18,7 @@ type slot struct {
 }
 
 func (l *slidingLog) advance(b *store.Bucket, now int64) {
-	horizon := now - b.Rule.Window.Microseconds()
+	horizon := now - b.Spec.Window.Microseconds()
 	if len(l.slots) == 0 || l.slots[0].stamp > horizon {
 		return
 	}
@@ -39,7 +39,7 @@ func (l *slidingLog) add(b *store.Bucket, cost int64, _ store.Lease, now int64) 
 	if n := len(l.slots); n > 0 {
 		newest := &l.slots[n-1]
 		next.stamp = max(now, newest.stamp)
-		if cell := b.Rule.Window.Milliseconds(); next.stamp/cell == newest.stamp/cell {
+		if cell := b.Spec.Window.Milliseconds(); next.stamp/cell == newest.stamp/cell {
 			*newest = next
 			return
 		}
@@ -59,7 +59,7 @@ func (l *slidingLog) refund(cost int64, _ store.Lease) {
 }
 
 func (l *slidingLog) returnOf(b *store.Bucket, amount int64) int64 {
-	return l.slots[l.reaching(amount)].stamp + b.Rule.Window.Microseconds()
+	return l.slots[l.reaching(amount)].stamp + b.Spec.Window.Microseconds()
 }
 
 // reaching is the first slot with which the usage adds up to amount.

@@ -59,7 +59,7 @@ func (t *table) identify(b *store.Bucket) store.ID {
 		name, shape, owner string
 		algorithm          store.Algorithm
 		window             time.Duration
-	}{b.Rule.Name, b.Rule.Shape, b.Owner, b.Rule.Algorithm, b.Rule.IdentityWindow()}
+	}{b.Spec.Name, b.Spec.Shape, b.Owner, b.Spec.Algorithm, b.Spec.IdentityWindow()}
 	return store.ID{maphash.Comparable(t.seeds[0], identity), maphash.Comparable(t.seeds[1], identity)}
 }
 
@@ -68,7 +68,7 @@ func (t *table) open(b *store.Bucket, now int64) *entry {
 	id := t.identify(b)
 	e := t.entries[id]
 	if e == nil {
-		e = &entry{id: id, meter: newMeter(b.Rule.Algorithm), position: unlisted}
+		e = &entry{id: id, meter: newMeter(b.Spec.Algorithm), position: unlisted}
 		t.entries[id] = e
 	}
 	e.meter.advance(b, now)

@@ -19,7 +19,7 @@ type tokenBucket struct {
 }
 
 func (t *tokenBucket) advance(b *store.Bucket, now int64) {
-	window := b.Rule.Window.Microseconds()
+	window := b.Spec.Window.Microseconds()
 	elapsed := max(0, now-t.since)
 	regained := math.Floor(t.earned(elapsed) / float64(window))
 	if regained >= float64(t.taken) {
@@ -53,7 +53,7 @@ func (t *tokenBucket) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) {
 func (t *tokenBucket) refund(cost int64, _ store.Lease) { t.taken -= min(cost, t.used()) }
 
 func (t *tokenBucket) returnOf(b *store.Bucket, amount int64) int64 {
-	parts := float64(float64(t.regained+amount)*float64(b.Rule.Window.Microseconds())) - float64(t.headStart)
+	parts := float64(float64(t.regained+amount)*float64(b.Spec.Window.Microseconds())) - float64(t.headStart)
 	elapsed := math.Ceil(parts / float64(t.rate))
 	return t.since + int64(min(elapsed, float64(2*store.MaxWindow.Microseconds())))
 }

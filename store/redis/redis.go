@@ -1,134 +1,166 @@
-// Package redis is the store on Redis 7 or later, or Valkey: one server, Sentinel or Cluster.
+// Package redis decides operations with one Lua script, on any server that runs Redis's scripts.
+// It has all that the redis and redisrest stores share: keys, batching, and what happens when the server fails.
+//
+// It is exact across replicas, on the server's clock. A sliding bucket takes 13 bytes for each cell of
+// window/1000 that saw a hit, and the other algorithms a few bytes. Every key expires.
+//
+// decide.go has the life of an operation. A remembered refusal may answer it (refusals.go). Otherwise it waits in a
+// lane (lane.go) for a round trip (roundtrip.go). What the server does not decide, this process may (local.go),
+// and it then owes the server the difference (payment.go).
 package redis
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"net"
+	"regexp"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
-
-	"envoy-rls/store/remote"
+	"envoy-rls/store"
 )
 
-// Mode is how the servers are arranged.
-type Mode string
-
-// The modes.
-const (
-	Single   Mode = "single"
-	Sentinel Mode = "sentinel"
-	Cluster  Mode = "cluster"
-)
-
-// DefaultTimeout outlasts the pauses of a server that is well, as when it forks for a snapshot.
-const DefaultTimeout = 500 * time.Millisecond
+// DefaultPrefix starts every key unless Options says otherwise.
+const DefaultPrefix = "envoy-rls"
 
 const (
-	// leastStepWait is for a step that no request waits for, such as opening a connection or asking a sentinel.
-	leastStepWait = time.Second
-	// poolSize leaves room for the probes and the late replies that are out beside each lane's call.
-	poolSize  = 256
-	idleConns = 32
+	// Close goes on paying what is owed until nothing has been paid for closeWait, and for closeLimit at most.
+	closeWait  = 2 * time.Second
+	closeLimit = 15 * time.Second
 )
 
-// Options needs only a URL.
+var errClosed = errors.New("the store is closed")
+
+// Options has a working zero value.
 type Options struct {
-	remote.Options
-	URL     string
-	Mode    Mode
+	Prefix string
+	// Secret keys the hash in every key. Replicas share buckets only under the same one.
+	Secret   string
+	Observer store.Observer
+	// Clock replaces the server's clock.
+	Clock func() time.Time
+}
+
+// Server is what a store tells this package about its kind of server.
+type Server struct {
+	Transport Transport
+	// Sharded means that one call may name only keys of one hash tag.
+	Sharded bool
+	// Timeout is how long a server that was quick may stay silent before it counts as down.
 	Timeout time.Duration
-	// Password, if set, outranks the URL's. It is asked for each new connection.
-	Password func() (string, error)
-	// SentinelPassword is for the sentinels themselves.
-	SentinelPassword func() (string, error)
-	// TLS, if set, gives the settings for each new connection to a rediss:// URL.
-	TLS func() (*tls.Config, error)
+	// ProbeEvery is how often a healthy server is tried with a write, if there is an Observer.
+	ProbeEvery time.Duration
 }
 
-func init() {
-	// Its log would repeat, undamped, what the monitor hears.
-	logging.Disable()
+// Store implements store.Store.
+type Store struct {
+	options  Options
+	server   Server
+	observer store.Observer
+	keys     keyMaker
+	// lanes has one lane for all tags, or on a sharded server one for each.
+	lanes    []*lane
+	health   *health
+	refusals *refusals
+	local    *local
+
+	// serverAhead is the server's clock less this one's, as a time.Duration.
+	serverAhead atomic.Int64
+	// owed counts the debts, and the jobs that may turn out to leave one.
+	owed atomic.Int64
+
+	closing    context.Context
+	close      context.CancelFunc
+	background sync.WaitGroup
 }
 
-// Open fails only on bad options. The server may come up later.
-func Open(options Options) (*remote.Store, error) {
-	options.Mode = cmp.Or(options.Mode, Single)
-	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
-	target, err := parseURL(options.URL, options.Mode)
-	if err != nil {
-		return nil, err
+var validPrefix = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
+
+// Open takes over the server's transport. It does not wait for the server, which may come up later.
+func Open(server Server, options Options) (*Store, error) {
+	prefix := cmp.Or(options.Prefix, DefaultPrefix)
+	if !validPrefix.MatchString(prefix) {
+		err := errors.New("the key prefix must be up to 64 letters, digits and any of _ . : / -")
+		return nil, errors.Join(err, server.Transport.Close())
 	}
-	if options.TLS != nil && !target.tls {
-		return nil, errors.New("TLS files are set for Redis, so its URL must start with rediss://")
+	lanes := 1
+	if server.Sharded {
+		lanes = len(tags)
 	}
-	server := remote.Server{Sharded: options.Mode == Cluster, Timeout: options.Timeout, ProbeEvery: time.Second}
-	connect := func(sentinelPassword string) goredis.UniversalClient {
-		return newClient(target, options, sentinelPassword)
+	s := &Store{
+		options: options, server: server,
+		observer: cmp.Or[store.Observer](options.Observer, noObserver{}),
+		keys:     newKeyMaker(prefix, options.Secret),
 	}
-	if options.SentinelPassword == nil {
-		server.Transport = transport{connect("")}
-	} else {
-		password, err := options.SentinelPassword()
-		if err != nil {
-			return nil, err
+	s.health = &health{observer: s.observer, faults: make([]error, lanes)}
+	s.refusals, s.local = newRefusals(s), newLocal(s.serverTime)
+	s.closing, s.close = context.WithCancel(context.Background())
+	for tag := range lanes {
+		l := newLane(s, tag, maxDebts/lanes)
+		s.lanes = append(s.lanes, l)
+		s.background.Go(l.send)
+		s.background.Go(l.watch)
+	}
+	return s, nil
+}
+
+// Identify implements store.Store.
+func (s *Store) Identify(b *store.Bucket) store.ID { return s.keys.identify(b) }
+
+// Close implements store.Store. It pays what is owed if the server takes it soon, and otherwise reports it as lost.
+func (s *Store) Close() error {
+	s.awaitPayment()
+	s.close()
+	for _, l := range s.lanes {
+		l.mark(errClosed)
+	}
+	err := s.server.Transport.Close()
+	s.background.Wait()
+	for _, l := range s.lanes {
+		l.giveUpDebts()
+	}
+	return err
+}
+
+func (s *Store) awaitPayment() {
+	const pollEvery = 10 * time.Millisecond
+	began, paidAt, owed := time.Now(), time.Now(), s.owed.Load()
+	for owed > 0 && time.Since(paidAt) < closeWait && time.Since(began) < closeLimit {
+		time.Sleep(pollEvery)
+		left := s.owed.Load()
+		if left < owed {
+			paidAt = time.Now()
 		}
-		server.Transport = &sentinelTransport{
-			readPassword: options.SentinelPassword, newClient: connect,
-			current: transport{connect(password)}, password: password,
-		}
+		owed = left
 	}
-	return remote.Open(server, options.Options)
 }
 
-func newClient(target target, options Options, sentinelPassword string) goredis.UniversalClient {
-	d := dialer{tlsConfig: options.TLS}
-	d.serverName, _, _ = net.SplitHostPort(target.addresses[0])
-	if target.tls && d.tlsConfig == nil {
-		d.tlsConfig = func() (*tls.Config, error) { return &tls.Config{MinVersion: tls.VersionTLS12}, nil }
+func (s *Store) now() time.Time {
+	if s.options.Clock != nil {
+		return s.options.Clock()
 	}
-	stepWait := max(options.Timeout, leastStepWait)
-	settings := &goredis.UniversalOptions{
-		Addrs:            target.addresses,
-		DB:               target.database,
-		MasterName:       target.masterName,
-		SentinelPassword: sentinelPassword,
-		Dialer:           d.dial,
-		CredentialsProviderContext: func(context.Context) (username, password string, err error) {
-			if password = target.password; options.Password != nil {
-				password, err = options.Password()
-			}
-			return target.username, password, err
-		},
-		// A charge is never retried: a reply that was lost may have been a success.
-		MaxRetries:               -1,
-		DialerRetries:            1,
-		ContextTimeoutEnabled:    true,
-		DialTimeout:              2 * stepWait,
-		ReadTimeout:              stepWait,
-		WriteTimeout:             stepWait,
-		PoolSize:                 poolSize,
-		MaxIdleConns:             idleConns,
-		Protocol:                 2,
-		DisableIdentity:          true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	}
-	switch options.Mode {
-	case Sentinel:
-		return goredis.NewFailoverClient(settings.Failover()).WithTimeout(remote.LateReplyWait)
-	case Cluster:
-		cluster := settings.Cluster()
-		cluster.DisableRoutingPolicies = true
-		cluster.ReadTimeout, cluster.WriteTimeout = remote.LateReplyWait, remote.LateReplyWait
-		client := goredis.NewClusterClient(cluster)
-		client.OnNewNode(func(node *goredis.Client) { node.AddHook(shortWaits{stepWait}) })
-		return client
-	default:
-		return goredis.NewClient(settings.Simple()).WithTimeout(remote.LateReplyWait)
+	return time.Now()
+}
+
+// learnTime takes the time in a reply that has just come.
+func (s *Store) learnTime(serverTime time.Time) {
+	if s.options.Clock == nil {
+		s.serverAhead.Store(int64(time.Until(serverTime)))
 	}
 }
+
+// serverTime is an estimate, so that what a replica owes is dated by the server's clock and not by its own.
+func (s *Store) serverTime() time.Time { return s.serverTimeAt(s.now()) }
+
+func (s *Store) serverTimeAt(now time.Time) time.Time {
+	return time.UnixMicro(now.Add(time.Duration(s.serverAhead.Load())).UnixMicro())
+}
+
+type noObserver struct{}
+
+func (noObserver) RoundTrip(int, time.Duration, error) {}
+func (noObserver) Health(error)                        {}
+func (noObserver) Owed(int)                            {}
+func (noObserver) Lost(store.Loss)                     {}
+func (noObserver) Discarded(string)                    {}

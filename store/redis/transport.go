@@ -3,129 +3,77 @@ package redis
 import (
 	"context"
 	"errors"
-	"sync"
+	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
-	"envoy-rls/store/remote"
+	"envoy-rls/store"
 )
 
-type transport struct {
-	client goredis.UniversalClient
+// LateReplyWait is how long a transport waits for a reply. No request waits that long, but a late reply still says
+// what the server has charged.
+const LateReplyWait = 30 * time.Second
+
+// Call is one run of the script. All of it is ASCII.
+type Call struct {
+	// Command is EVALSHA or EVAL, and Script its first argument.
+	Command, Script string
+	Keys, Arguments []string
 }
 
-// scriptCommand is never sent twice. The cluster client ignores MaxRetries, and heeds only this.
-type scriptCommand struct {
-	*goredis.IntSliceCmd
+// Transport carries calls to a server, several at once if asked.
+type Transport interface {
+	// Run sends the call at most once, and waits until ctx ends or for LateReplyWait.
+	// Its error is a RejectedError if it knows what became of the call.
+	Run(ctx context.Context, call Call) ([]int64, error)
+	Close() error
 }
 
-func (scriptCommand) NoRetry() bool { return true }
+// RejectedError means that a call was never sent, or that the server answered with an error, whose words it keeps.
+type RejectedError struct{ Cause error }
 
-// watchedWord is a word of a command that notes when it is written out. An error does not tell a command that was
-// sent from one that failed while its connection was being opened, and only the second may be made again.
-type watchedWord struct {
-	text    string
-	written bool
-}
+func (e RejectedError) Error() string { return e.Cause.Error() }
 
-func (w *watchedWord) MarshalBinary() ([]byte, error) {
-	w.written = true
-	return []byte(w.text), nil
-}
+func (e RejectedError) Unwrap() error { return e.Cause }
 
-func (t transport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
-	const firstKeyPosition = 3
-	script := &watchedWord{text: call.Script}
-	words := make([]any, 0, firstKeyPosition+len(call.Keys)+len(call.Arguments))
-	words = append(words, call.Command, script, len(call.Keys))
-	// The cluster client reads the first key, and wants a string. A pointer spares the others an allocation.
-	words = append(words, call.Keys[0])
-	for i := range call.Keys[1:] {
-		words = append(words, &call.Keys[i+1])
+var (
+	errFull       = fmt.Errorf("%w: Redis is at its maxmemory (OOM)", store.ErrOverloaded)
+	errSlotMoving = fmt.Errorf("%w: the Cluster is moving a slot", store.ErrOverloaded)
+
+	outOfMemory = regexp.MustCompile(`\bOOM\b`)
+	// A server turns writes away from the first one on. Any other error inside the script may follow some.
+	failedMidway = regexp.MustCompile(`\bERR\b.*user_script`)
+)
+
+// run sends the script's text only when the server lacks it, which means that nothing was charged.
+func run(ctx context.Context, transport Transport, keys, arguments []string) ([]int64, error) {
+	reply, err := transport.Run(ctx, Call{"EVALSHA", scriptSHA, keys, arguments})
+	if err != nil && strings.Contains(err.Error(), "NOSCRIPT") {
+		reply, err = transport.Run(ctx, Call{"EVAL", script, keys, arguments})
 	}
-	for i := range call.Arguments {
-		words = append(words, &call.Arguments[i])
-	}
-	command := scriptCommand{goredis.NewIntSliceCmd(ctx, words...)}
-	command.SetFirstKeyPos(firstKeyPosition)
-	err := t.client.Process(ctx, command)
-	if err == nil {
-		return command.Val(), nil
-	}
-	_, answered := errors.AsType[goredis.Error](err)
-	if cluster, sharded := t.client.(*goredis.ClusterClient); sharded && !answered {
-		// A replica may have taken over.
-		cluster.ReloadState(ctx)
-	}
-	if answered || !script.written {
-		return nil, remote.RejectedError{Cause: err}
-	}
-	return nil, err
-}
-
-func (t transport) Close() error { return t.client.Close() }
-
-// shortWaits is a hook that keeps the long wait for late replies to the script. Without it, a frozen node that is asked
-// for the Cluster's layout would hold up a failover for as long.
-type shortWaits struct {
-	wait time.Duration
-}
-
-func (shortWaits) DialHook(next goredis.DialHook) goredis.DialHook { return next }
-
-func (shortWaits) ProcessPipelineHook(next goredis.ProcessPipelineHook) goredis.ProcessPipelineHook {
-	return next
-}
-
-func (h shortWaits) ProcessHook(next goredis.ProcessHook) goredis.ProcessHook {
-	return func(ctx context.Context, command goredis.Cmder) error {
-		if _, isScript := command.(scriptCommand); isScript {
-			return next(ctx, command)
-		}
-		ctx, cancel := context.WithTimeout(ctx, h.wait)
-		defer cancel()
-		return next(ctx, command)
-	}
-}
-
-// sentinelTransport starts a new client when a call fails and the sentinels' password has changed,
-// since go-redis reads that only once.
-type sentinelTransport struct {
-	readPassword func() (string, error)
-	newClient    func(password string) goredis.UniversalClient
-
-	mu       sync.Mutex
-	current  transport
-	password string
-	closed   bool
-}
-
-func (t *sentinelTransport) Run(ctx context.Context, call remote.Call) ([]int64, error) {
-	t.mu.Lock()
-	current := t.current
-	t.mu.Unlock()
-	reply, err := current.Run(ctx, call)
 	if err != nil {
-		t.followPassword()
+		return nil, interpret(err)
 	}
-	return reply, err
+	return reply, nil
 }
 
-func (t *sentinelTransport) followPassword() {
-	password, err := t.readPassword()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err != nil || password == t.password || t.closed {
-		return
+// interpret leaves a RejectedError only where nothing has changed on the server.
+func interpret(err error) error {
+	rejected, isRejected := errors.AsType[RejectedError](err)
+	words := err.Error()
+	switch {
+	case !isRejected:
+		return err
+	case outOfMemory.MatchString(words):
+		return RejectedError{errFull}
+	case strings.Contains(words, "TRYAGAIN"):
+		return RejectedError{errSlotMoving}
+	case strings.Contains(words, "NOPERM"):
+		return fmt.Errorf("the Redis user needs EVALSHA, EVAL and the commands in docs/stores.md: %w", err)
+	case failedMidway.MatchString(words):
+		return rejected.Cause
+	default:
+		return err
 	}
-	_ = t.current.Close()
-	t.current, t.password = transport{t.newClient(password)}, password
-}
-
-func (t *sentinelTransport) Close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.closed = true
-	return t.current.Close()
 }

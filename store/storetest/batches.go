@@ -46,7 +46,7 @@ func RunBatches(t *testing.T, open func(t *testing.T, clock func() time.Time) Ba
 func logBatch(t *testing.T, ops []DatedOp) {
 	for i, op := range ops {
 		for _, b := range op.Buckets {
-			t.Logf("%d, due %s: %+v %+v", i, op.Due, b, *b.Rule)
+			t.Logf("%d, due %s: %+v %+v", i, op.Due, b, *b.Spec)
 		}
 	}
 }
@@ -56,7 +56,7 @@ type generator struct {
 	*rand.Rand
 	options BatchOptions
 	window  time.Duration
-	rules   []*store.Rule
+	rules   []*store.Spec
 	// roomy limits let a sliding log grow long enough to be compacted.
 	roomy  bool
 	shards int
@@ -119,7 +119,7 @@ func (g *generator) operation() DatedOp {
 func (g *generator) bucket() store.Bucket {
 	rule := g.IntN(len(g.rules))
 	b := store.Bucket{
-		Rule: g.rules[rule], Owner: pick(g.Rand, "a", "a", "a", "b"), Burst: pick[int64](g.Rand, 12, 12, 3),
+		Spec: g.rules[rule], Owner: pick(g.Rand, "a", "a", "a", "b"), Burst: pick[int64](g.Rand, 12, 12, 3),
 		Limit: pick[int64](g.Rand, 9, 9, 9, 9, 9, 2, 30, 1, 0), Cost: pick[int64](g.Rand, 1, 1, 1, 1, 0, 2, 5, 13),
 		Mode: pick(g.Rand, store.Take, store.Take, store.Refund, store.Mode(g.IntN(modes)), store.Mode(g.IntN(modes))),
 	}
@@ -138,7 +138,7 @@ func (g *generator) bucket() store.Bucket {
 // lateOperation is a debt. The model has no late token buckets, which the stores' own tests give timelines.
 func (g *generator) lateOperation(now time.Time) DatedOp {
 	b := g.bucket()
-	for b.Rule.Algorithm == store.TokenBucket || b.Rule.Algorithm == store.InFlight {
+	for b.Spec.Algorithm == store.TokenBucket || b.Spec.Algorithm == store.InFlight {
 		b = g.bucket()
 	}
 	b.Mode = pick(g.Rand, store.Record, store.Record, store.Refund)

@@ -14,12 +14,12 @@ import (
 type model map[modelKey]*modelBucket
 
 type modelKey struct {
-	rule  *store.Rule
+	rule  *store.Spec
 	owner string
 }
 
 type modelBucket struct {
-	rule *store.Rule
+	rule *store.Spec
 	// hits are in the order in which they return.
 	hits []hit
 	// A token bucket owes so many tokens at an instant, and regains rate of them in a window.
@@ -70,7 +70,7 @@ func (m model) decide(op DatedOp, clock time.Time) store.Result {
 	}
 	for i, b := range op.Buckets {
 		if demand, waited := demands[i]; waited {
-			bucket := m[modelKey{b.Rule, b.Owner}]
+			bucket := m[modelKey{b.Spec, b.Owner}]
 			if result.Admitted && (b.Mode == store.Take || b.Mode == store.Shadow && shadowsFit) {
 				bucket.charge(modelCost(b), op.Lease, now, now)
 			}
@@ -81,20 +81,20 @@ func (m model) decide(op DatedOp, clock time.Time) store.Result {
 }
 
 func modelCost(b store.Bucket) int64 {
-	if b.Rule.Algorithm == store.InFlight {
+	if b.Spec.Algorithm == store.InFlight {
 		return min(b.Cost, 1)
 	}
 	return b.Cost
 }
 
 func (m model) open(b store.Bucket, now int64) *modelBucket {
-	key := modelKey{b.Rule, b.Owner}
+	key := modelKey{b.Spec, b.Owner}
 	if m[key] == nil {
-		m[key] = &modelBucket{rule: b.Rule}
+		m[key] = &modelBucket{rule: b.Spec}
 	}
 	bucket := m[key]
 	bucket.hits = slices.DeleteFunc(bucket.hits, func(h hit) bool { return h.returns <= now })
-	if b.Rule.Algorithm == store.TokenBucket {
+	if b.Spec.Algorithm == store.TokenBucket {
 		bucket.debt, bucket.debtAt = *bucket.debtOn(now), now
 		setsRate := b.Limit > 0 && b.Mode != store.Peek
 		if setsRate || bucket.debt.Sign() == 0 {

@@ -62,7 +62,7 @@ func runModel(t *testing.T, open Open, options Options) {
 	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		window := pick(random, 500*ms, 7*sec, time.Minute, day)
-		var rules []*store.Rule
+		var rules []*store.Spec
 		for _, algorithm := range []uint64{uint64(store.Sliding), seed % algorithms, random.Uint64N(algorithms)} {
 			rules = append(rules, NewRule(store.Algorithm(algorithm), window))
 		}
@@ -88,22 +88,22 @@ func runModel(t *testing.T, open Open, options Options) {
 	}
 }
 
-func randomOp(random *rand.Rand, rules []*store.Rule) (op store.Op) {
+func randomOp(random *rand.Rand, rules []*store.Spec) (op store.Op) {
 	for _, i := range random.Perm(len(rules))[:1+random.IntN(len(rules))] {
 		b := store.Bucket{
-			Rule: rules[i], Owner: pick(random, "a", "a", "a", "b"), Burst: 12,
+			Spec: rules[i], Owner: pick(random, "a", "a", "a", "b"), Burst: 12,
 			Limit: pick[int64](random, 9, 9, 9, 9, 9, 9, 9, 2, 30, 0), Cost: pick[int64](random, 1, 1, 1, 1, 0, 2, 5, 13),
 			Mode: pick(random, store.Take, store.Take, store.Take, store.Take, store.Mode(random.IntN(modes))),
 		}
 		// A remembered refusal sets no new rate. What it charges is paid later, which only a calendar cannot tell.
-		if b.Rule.Algorithm == store.TokenBucket {
+		if b.Spec.Algorithm == store.TokenBucket {
 			b.Limit = 9
 		}
-		if (b.Mode == store.Tally || b.Mode == store.Record) && !b.Rule.Algorithm.FollowsCalendar() {
+		if (b.Mode == store.Tally || b.Mode == store.Record) && !b.Spec.Algorithm.FollowsCalendar() {
 			b.Mode = store.Take
 		}
 		op.Buckets = append(op.Buckets, b)
-		if random.IntN(12) == 0 && b.Rule.Algorithm == store.Sliding && b.Mode != store.Shadow {
+		if random.IntN(12) == 0 && b.Spec.Algorithm == store.Sliding && b.Mode != store.Shadow {
 			op.Buckets = append(op.Buckets, b)
 		}
 	}
@@ -130,7 +130,7 @@ func runFullLog(t *testing.T, open Open) {
 		if cost > 1 {
 			mode = store.Peek
 		}
-		op := store.Op{Buckets: []store.Bucket{{Rule: rule, Limit: limit, Cost: cost, Mode: mode}}}
+		op := store.Op{Buckets: []store.Bucket{{Spec: rule, Limit: limit, Cost: cost, Mode: mode}}}
 		if result := c.decide(after, op, fmt.Sprint("step ", step)); result.Admitted && cost == 1 {
 			admitted = append(admitted, result.Now)
 		}
@@ -144,7 +144,7 @@ func runFullLog(t *testing.T, open Open) {
 		}
 	}
 
-	heavy := store.Bucket{Rule: NewRule(store.Sliding, sec), Limit: store.MaxAmount, Cost: store.MaxAmount / 2}
+	heavy := store.Bucket{Spec: NewRule(store.Sliding, sec), Limit: store.MaxAmount, Cost: store.MaxAmount / 2}
 	for step := range 600 {
 		c.decide(600*ms, store.Op{Buckets: []store.Bucket{heavy}}, fmt.Sprint("heavy step ", step))
 	}

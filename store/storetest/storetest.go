@@ -43,8 +43,8 @@ func (c *Clock) Now() time.Time { return time.UnixMicro(c.micros.Load()) }
 func (c *Clock) Set(now time.Time) { c.micros.Store(now.UnixMicro()) }
 
 // NewRule returns a rule whose buckets no other test has touched.
-func NewRule(algorithm store.Algorithm, window time.Duration) *store.Rule {
-	return &store.Rule{Name: "test:" + rand.Text(), Algorithm: algorithm, Window: window}
+func NewRule(algorithm store.Algorithm, window time.Duration) *store.Spec {
+	return &store.Spec{Name: "test:" + rand.Text(), Algorithm: algorithm, Window: window}
 }
 
 // Decide decides one operation, and fails the test on an error.
@@ -67,8 +67,8 @@ func runConcurrency(t *testing.T, open Open, options Options) {
 	for i := range 400 {
 		calls.Go(func() {
 			result, err := s.Decide(t.Context(), store.Op{Buckets: []store.Bucket{
-				{Rule: everyone, Limit: sharedLimit, Cost: 1},
-				{Rule: user, Owner: owners[i%len(owners)], Limit: userLimit, Cost: 1},
+				{Spec: everyone, Limit: sharedLimit, Cost: 1},
+				{Spec: user, Owner: owners[i%len(owners)], Limit: userLimit, Cost: 1},
 			}})
 			if err != nil {
 				t.Error(err)
@@ -84,12 +84,12 @@ func runConcurrency(t *testing.T, open Open, options Options) {
 	for i, owner := range owners {
 		passed := passes[i].Load()
 		total += passed
-		used := Decide(t, s, store.Bucket{Rule: user, Owner: owner, Limit: userLimit, Mode: store.Peek}).States[0].Used
+		used := Decide(t, s, store.Bucket{Spec: user, Owner: owner, Limit: userLimit, Mode: store.Peek}).States[0].Used
 		if passed > userLimit || used != passed {
 			t.Errorf("%s passed %d times at a limit of %d, and has used %d", owner, passed, userLimit, used)
 		}
 	}
-	used := Decide(t, s, store.Bucket{Rule: everyone, Limit: sharedLimit, Mode: store.Peek}).States[0].Used
+	used := Decide(t, s, store.Bucket{Spec: everyone, Limit: sharedLimit, Mode: store.Peek}).States[0].Used
 	if total > sharedLimit || total == 0 || total < sharedLimit && !options.Sharded || used != total {
 		t.Errorf("%d passed at a shared limit of %d, and %d is used", total, sharedLimit, used)
 	}
@@ -98,7 +98,7 @@ func runConcurrency(t *testing.T, open Open, options Options) {
 func runTakeWithRefund(t *testing.T, open Open) {
 	s := open(t, nil)
 	for algorithm := range store.Algorithm(algorithms) {
-		take := store.Bucket{Rule: NewRule(algorithm, 400*day), Limit: 1, Burst: 1, Cost: 1}
+		take := store.Bucket{Spec: NewRule(algorithm, 400*day), Limit: 1, Burst: 1, Cost: 1}
 		refund := take
 		refund.Mode = store.Refund
 		Decide(t, s, take)
@@ -120,7 +120,7 @@ func runAlternatingTiers(t *testing.T, open Open) {
 	passes := 0
 	for call := range callsInWindow {
 		clock.Set(clock.Now().Add(time.Minute / callsInWindow))
-		if Decide(t, s, store.Bucket{Rule: rule, Limit: []int64{slow, fast}[call%2], Burst: 1, Cost: 1}).Admitted {
+		if Decide(t, s, store.Bucket{Spec: rule, Limit: []int64{slow, fast}[call%2], Burst: 1, Cost: 1}).Admitted {
 			passes++
 		}
 	}
@@ -131,7 +131,7 @@ func runAlternatingTiers(t *testing.T, open Open) {
 
 func runOwnClock(t *testing.T, open Open) {
 	s := open(t, nil)
-	bucket := store.Bucket{Rule: NewRule(store.Sliding, time.Hour), Limit: 1, Cost: 1}
+	bucket := store.Bucket{Spec: NewRule(store.Sliding, time.Hour), Limit: 1, Cost: 1}
 	before := time.Now()
 	first, second := Decide(t, s, bucket), Decide(t, s, bucket)
 	if !first.Admitted || second.Admitted {

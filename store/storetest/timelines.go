@@ -133,7 +133,7 @@ func runTimelines(t *testing.T, open Open) {
 		for i, step := range line.steps {
 			clock.Set(start.Add(step.at))
 			result, err := s.Decide(t.Context(), store.Op{Lease: step.lease, Buckets: []store.Bucket{
-				{Rule: rule, Limit: cmp.Or(step.limit, line.limit), Burst: line.burst, Cost: step.cost, Mode: step.mode},
+				{Spec: rule, Limit: cmp.Or(step.limit, line.limit), Burst: line.burst, Cost: step.cost, Mode: step.mode},
 			}})
 			if err != nil {
 				t.Fatalf("%s, step %d: %v", line.name, i+1, err)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func TestOnAClusterASpentCallerTakesNothingFromALimitForAll(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/descriptors"
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/descriptors/load"
+	"envoy-rls/test/process"
+	"envoy-rls/test/testbed"
 )
 
 type composeService struct {
@@ -59,7 +59,7 @@ func (n network) rewrite(text string) string {
 }
 
 func fingerprintOf(t *testing.T, policy string) string {
-	set, err := descriptors.Parse(descriptors.File{Content: []byte(policy)})
+	set, err := load.Parse(load.File{Content: []byte(policy)})
 	if err != nil {
 		t.Fatal(err)
 	}

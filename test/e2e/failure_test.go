@@ -12,15 +12,15 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/testbed"
-	"envoy-rls/store/redis"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/store/redis/resp"
+	"envoy-rls/test/process"
+	"envoy-rls/test/testbed"
 )
 
 const hundredAnHour = "domain: test\nclasses: { api: { routes: [/*], limits: [{ per: sub or ip, limit: 100, window: 1h }] } }"
 
-var defaultTimeout = []string{"--store-timeout", redis.DefaultTimeout.String()}
+var defaultTimeout = []string{"--store-timeout", resp.DefaultTimeout.String()}
 
 func signal(t *testing.T, p *process.Process, s syscall.Signal) {
 	t.Helper()

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"envoy-rls/internal/sample"
+	"envoy-rls/test/sample"
 )
 
 // faultWorkTime makes the requests of an in_flight limit overlap.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 // faultLargeCost shows an amount that is mistaken for a count of requests.

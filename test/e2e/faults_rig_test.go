@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 const (

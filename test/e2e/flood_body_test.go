@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 const floodOpenBodyCalls = `envoy-rls-body\.upstream_rq_active`

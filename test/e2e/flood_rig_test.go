@@ -9,8 +9,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/process"
+	"envoy-rls/test/testbed"
 )
 
 // floodOnBothEnvoys takes the Envoys in turn, and runs beside no other test, since a flood fills the machine.

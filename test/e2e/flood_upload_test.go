@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 // floodBodyPolicy reads the bodies of POST /mcp, and of no other route.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/testbed"
-	"envoy-rls/internal/testbed/mesh"
+	"envoy-rls/test/e2e/mesh"
+	"envoy-rls/test/process"
+	"envoy-rls/test/testbed"
 )
 
 // plainBootstrap has Envoy's defaults, under which remote_address is whatever the caller says.

@@ -21,11 +21,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/tlsfiles"
+	"envoy-rls/test/process"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 // insertBefore puts an item, in flow style, before the named item of a generated list.

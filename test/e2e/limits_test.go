@@ -10,9 +10,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 const perUser = identity + `

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 const oldestEnvoy, newestEnvoy = "envoy-1.36.4", "envoy-1.40.2"

@@ -16,9 +16,9 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 func toolCalls(token string, count int) request {

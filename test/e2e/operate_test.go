@@ -20,10 +20,10 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/replay"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/internal/tuning/replay"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 func TestReplayPredictsTheLiveService(t *testing.T) {

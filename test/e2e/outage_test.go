@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 func oneClass(settings string) string {

@@ -15,8 +15,8 @@ import (
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/process"
+	"envoy-rls/test/testbed"
 )
 
 // dice make up rules and calls. They leave out what docs/migrating.md lists as different: "_" in keys and values,

@@ -11,8 +11,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/test/testbed"
 )
 
 func TestOAuthFanOutAndTheOperatorsWord(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 // besideTheRelease makes the stack's first replica the last release.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func TestAHundredThousandClientsFitTheChartsMemory(t *testing.T) {

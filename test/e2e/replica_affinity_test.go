@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 // While the store is down a replica counts alone, so it must hear the end of each request that it admitted.

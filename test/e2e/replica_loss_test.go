@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 // replicaPolicy makes a request with a token take all four calls: guard, limit, body and settle.

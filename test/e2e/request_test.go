@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 // request is GET /items from 127.0.0.1 unless it says otherwise.

@@ -17,11 +17,11 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/events"
-	"envoy-rls/internal/plain"
-	"envoy-rls/internal/process"
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/internal/display"
+	"envoy-rls/internal/telemetry/events"
+	"envoy-rls/test/process"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 const (
@@ -186,7 +186,7 @@ func (s *stack) reload(policy string) {
 // awaitUsed waits until inspect shows so much used of a limit, for what Envoy settles after a response.
 func (s *stack) awaitUsed(limit string, used int, entries ...string) {
 	s.t.Helper()
-	row := regexp.MustCompile(`(?m)^\S+ +` + limit + ` +\S+ +` + plain.Number(int64(used)) + ` `)
+	row := regexp.MustCompile(`(?m)^\S+ +` + limit + ` +\S+ +` + display.Number(int64(used)) + ` `)
 	testbed.Eventually(s.t, 5*time.Second, func() error {
 		if table := output(s.t, binary("envoy-rls"), append([]string{"inspect"}, s.storeFlags(entries...)...)...); !row.MatchString(table) {
 			return fmt.Errorf("%s is not at %d:\n%s", limit, used, table)

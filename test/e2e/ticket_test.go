@@ -9,8 +9,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/sample"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/sample"
+	"envoy-rls/test/testbed"
 )
 
 const byAPIKey = `

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/descriptors"
-	"envoy-rls/internal/scenario"
-	"envoy-rls/internal/testbed"
+	"envoy-rls/descriptors/load"
+	"envoy-rls/internal/tuning/scenario"
+	"envoy-rls/test/testbed"
 )
 
 func pages(t *testing.T) (paths []string) {
@@ -33,7 +33,7 @@ func TestEveryPolicyInTheDocsLoads(t *testing.T) {
 		for _, block := range yamlBlock.FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
 			if loaded++; strings.Contains(block[1], "\nscenarios:") {
 				runScenarios(t, testbed.WriteFile(t, filepath.Join(dir, "scenarios.yaml"), block[1]))
-			} else if set, err := descriptors.Load(testbed.WriteFile(t, filepath.Join(dir, "policy.yaml"), block[1])); err != nil || len(set.Warnings) > 0 {
+			} else if set, err := load.Policies(testbed.WriteFile(t, filepath.Join(dir, "policy.yaml"), block[1])); err != nil || len(set.Warnings) > 0 {
 				t.Errorf("%s: %v\n%s", page, err, block[1])
 			}
 		}
@@ -66,7 +66,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 }
 
 func TestEveryFlagAndMetricInTheDocsExists(t *testing.T) {
-	source := testbed.ReadFile(t, "internal/metrics/metrics.go")
+	source := testbed.ReadFile(t, "internal/telemetry/metrics/metrics.go")
 	files, _ := filepath.Glob(filepath.Join(testbed.Root(), "cmd/envoy-rls/*.go"))
 	for _, file := range files {
 		source += testbed.ReadFile(t, file)

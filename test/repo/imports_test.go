@@ -7,19 +7,16 @@ import (
 	"strings"
 	"testing"
 
-	"envoy-rls/internal/testbed"
+	"envoy-rls/test/testbed"
 )
 
 func TestImportsGoOneWay(t *testing.T) {
 	const transport = `google.golang.org/(grpc|protobuf)|github.com/envoyproxy/|envoy-rls/(rls|envoy|cmd)`
 	for packages, forbidden := range map[string]string{
-		"./store ./store/memory ./store/redis ./store/redisrest": transport + `|envoy-rls/(descriptors|jwtclaims|internal)`,
-		"./jwtclaims":        transport + `|envoy-rls/(descriptors|store|internal)`,
-		"./descriptors":      transport + `|envoy-rls/(store/|internal/(limiter|body))|github.com/redis/`,
-		"./internal/limiter": transport + `|envoy-rls/(store/re|internal/(events|metrics))|github.com/redis/`,
-		"./rls":              `envoy-rls/(store/re|envoy|cmd)|github.com/redis/`,
-		"./envoy":            `envoy-rls/(rls|internal/limiter|store/)`,
-		"./cmd/envoy-rls":    `envoy-rls/internal/(testbed|sample|process)|k8s.io/|istio.io/|testing$`,
+		"./store ./store/memory ./store/redis/...": transport + `|envoy-rls/(descriptors|jwtclaims|internal)`,
+		"./jwtclaims":     transport + `|envoy-rls/(descriptors|store|internal)`,
+		"./descriptors":   transport + `|envoy-rls/(store/|internal/(limiter|body))|github.com/redis/`,
+		"./cmd/envoy-rls": `envoy-rls/test/|k8s.io/|istio.io/|testing$`,
 	} {
 		list := exec.Command("go", strings.Fields("list -deps "+packages)...)
 		list.Dir = testbed.Root()

@@ -1,0 +1,73 @@
+// Package chain has the names that the generated filters and the service agree on.
+//
+// Running Envoys hold these names, so a change to one needs an upgrade step. The entries that describe a request,
+// such as path and sub, are in the package descriptors, since any gateway may send them.
+package chain
+
+// Stage is the value of EntryStage. It says which filter calls, and for what.
+// The limit filter's call has no stage, and the body filter calls another gRPC service.
+type Stage string
+
+const (
+	// StageGuard asks whether the address may have a credential verified.
+	StageGuard Stage = "guard"
+	// StageRelease gives back the slots of the ticket under KeyLease.
+	StageRelease Stage = "release"
+	// StageRejected charges a rejected credential to the buckets of the ticket under KeyGuarded.
+	StageRejected Stage = "rejected"
+	// StageCharge charges the response's costs to the buckets of the ticket under KeyCharge.
+	StageCharge Stage = "charge"
+)
+
+// The descriptor entries that only the chain sends.
+const (
+	// EntryChain is on the limit filter's call. It has the fingerprint of the policy that the filters were made from.
+	EntryChain = "chain"
+	// EntryStage is on the calls of the other rate-limit filters.
+	EntryStage = "stage"
+	// EntryAuthError is on the limit filter's call when Envoy has verified no JWT. It has Envoy's message.
+	EntryAuthError = "auth_error"
+	// EntryStatus is the response's status, on a StageCharge call.
+	EntryStatus = "status"
+)
+
+// TicketNamespace is the dynamic metadata in which Envoy keeps what the service tells the rate-limit filters.
+const TicketNamespace = "envoy.filters.http.ratelimit"
+
+// The keys in TicketNamespace. The settle filter sends a ticket back in an entry with the name of its key.
+const (
+	// KeyLease holds the ticket of a request that has taken slots.
+	KeyLease = "lease"
+	// KeyGuarded holds the ticket of a request that has passed a guard.
+	KeyGuarded = "guarded"
+	// KeyCharge holds the ticket of a request whose response is to be charged.
+	KeyCharge = "charge"
+	// KeyDecided is true once the limit filter has been answered, under a policy with a guard.
+	KeyDecided = "decided"
+	// KeyBody is true when the body filter must run.
+	KeyBody = "body"
+	// KeyTicket holds the ticket for the body filter.
+	KeyTicket = "ticket"
+	// KeyLane says in which lane the caller's bodies wait.
+	KeyLane = "lane"
+)
+
+// KeyBodyFacts is in the body filter's own metadata. It has what the body held, in JSON, for the access log.
+const KeyBodyFacts = "envoy-rls.body"
+
+// The gRPC headers of the body filter's call. The service reads them before it receives the body.
+const (
+	// HeaderMaxBody is the size of the largest body that may pass, in bytes.
+	HeaderMaxBody = "x-envoy-rls-max-body"
+	// HeaderSize is how many bytes of the body Envoy has received, whatever the client declared.
+	HeaderSize = "x-envoy-rls-size"
+	// HeaderLane repeats KeyLane.
+	HeaderLane = "x-envoy-rls-lane"
+)
+
+const (
+	// SmallBody is the size of the largest body that counts as small, in bytes.
+	SmallBody = 64 << 10
+	// LargestBody is the most that HeaderMaxBody may be.
+	LargestBody = 16 << 20
+)

@@ -1,0 +1,143 @@
+package generate
+
+import (
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	balancingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/common/v3"
+	maglevv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/maglev/v3"
+	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
+	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// This file says how Envoy reaches the replicas of the service.
+
+const (
+	serviceCluster = "envoy-rls"
+	// bodyCluster has connections of its own, so that large bodies never delay a limit call.
+	bodyCluster = "envoy-rls-body"
+)
+
+const (
+	// requestHeader picks the replica. Its value is the same on all calls of one request.
+	requestHeader = "x-envoy-rls-request"
+	// requestFormat ends in the nanosecond at which Envoy saw the request. A client could choose an x-request-id.
+	requestFormat = "%CONNECTION_ID%.%START_TIME(%9f)%"
+)
+
+const (
+	// neverDelivered names the failures after which no replica has read the call, so nothing is charged twice.
+	neverDelivered = "connect-failure,refused-stream,reset-before-request"
+	retries        = 6
+	// retryPause doubles with each retry. Envoy's own starts at a second.
+	retryPause = 5 * time.Millisecond
+	// replicaDraws is how often a retry draws a replica in search of one that the call has not tried.
+	replicaDraws = 10
+)
+
+func grpcService(cluster string, timeout time.Duration) *corev3.GrpcService {
+	return &corev3.GrpcService{
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster}},
+		InitialMetadata: []*corev3.HeaderValue{{Key: requestHeader, Value: requestFormat}},
+		// Envoy also accepts a policy inside envoy_grpc, and ignores it.
+		RetryPolicy: retryOnAnotherReplica(timeout),
+	}
+}
+
+func retryOnAnotherReplica(timeout time.Duration) *corev3.RetryPolicy {
+	untried := &corev3.RetryPolicy_RetryHostPredicate{
+		Name: "envoy.retry_host_predicates.previous_hosts",
+		ConfigType: &corev3.RetryPolicy_RetryHostPredicate_TypedConfig{
+			TypedConfig: pack(&previousv3.PreviousHostsPredicate{}),
+		},
+	}
+	return &corev3.RetryPolicy{
+		RetryOn:    neverDelivered,
+		NumRetries: wrapperspb.UInt32(retries),
+		RetryBackOff: &corev3.BackoffStrategy{
+			BaseInterval: durationpb.New(retryPause),
+			// Envoy also makes this the timeout of each try, so with less a slow answer would count as none.
+			MaxInterval: durationpb.New(timeout),
+		},
+		RetryHostPredicate:            []*corev3.RetryPolicy_RetryHostPredicate{untried},
+		HostSelectionRetryMaxAttempts: replicaDraws,
+	}
+}
+
+func (o Options) serviceCluster(name string) *clusterv3.Cluster {
+	second := durationpb.New(time.Second)
+	cluster := newCluster(name, o.Service...)
+	cluster.ConnectTimeout = second
+	cluster.CircuitBreakers = openBreakers()
+	cluster.LoadBalancingPolicy = oneReplicaForARequest()
+	// Workers would otherwise hear of a replica's health a second late.
+	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
+	// A failed check leaves connections open, so that a replica that drains can finish its calls.
+	cluster.HealthChecks = []*corev3.HealthCheck{{
+		Timeout: second, Interval: second, NoTrafficInterval: second,
+		UnhealthyThreshold: wrapperspb.UInt32(2), HealthyThreshold: wrapperspb.UInt32(1),
+		HealthChecker: &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: &corev3.HealthCheck_GrpcHealthCheck{}},
+	}}
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
+		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(floodProofHTTP2()),
+	}
+	if o.ServiceTLS.CA != "" {
+		cluster.TransportSocket = clientTLS(o.Service[0], o.ServiceTLS, "h2")
+	}
+	return cluster
+}
+
+// ejectAtFirstFailure is for the body stage, since Envoy keeps only 64 KiB of a call for a retry. It takes a replica
+// out at its first lost connection, where health checks need two seconds.
+func ejectAtFirstFailure() *clusterv3.OutlierDetection {
+	const ejection, mostEjectedPercent = 3 * time.Second, 50
+	never := wrapperspb.UInt32(0)
+	return &clusterv3.OutlierDetection{
+		SplitExternalLocalOriginErrors:  true,
+		ConsecutiveLocalOriginFailure:   wrapperspb.UInt32(1),
+		Interval:                        durationpb.New(time.Second),
+		BaseEjectionTime:                durationpb.New(ejection),
+		MaxEjectionTime:                 durationpb.New(ejection),
+		MaxEjectionPercent:              wrapperspb.UInt32(mostEjectedPercent),
+		EnforcingConsecutive_5Xx:        never,
+		EnforcingSuccessRate:            never,
+		EnforcingLocalOriginSuccessRate: never,
+	}
+}
+
+// oneReplicaForARequest spreads requests evenly, and keeps the calls of each together. While the store is down
+// a replica counts in its own memory, where only it can release a slot that it gave.
+func oneReplicaForARequest() *clusterv3.LoadBalancingPolicy {
+	byRequest := &routev3.RouteAction_HashPolicy{PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
+		Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: requestHeader},
+	}}
+	maglev := &maglevv3.Maglev{ConsistentHashingLbConfig: &balancingv3.ConsistentHashingLbConfig{
+		HashPolicy: []*routev3.RouteAction_HashPolicy{byRequest},
+	}}
+	return &clusterv3.LoadBalancingPolicy{Policies: []*clusterv3.LoadBalancingPolicy_Policy{{
+		TypedExtensionConfig: &corev3.TypedExtensionConfig{
+			Name: "envoy.load_balancing_policies.maglev", TypedConfig: pack(maglev),
+		},
+	}}}
+}
+
+// floodProofHTTP2 lifts the limits on queued frames. Envoy queues a frame or more for each call that it makes or
+// cancels, so clients could reach them, and Envoy would then drop the connection with everybody's calls on it.
+func floodProofHTTP2() *httpv3.HttpProtocolOptions {
+	http2 := &corev3.Http2ProtocolOptions{
+		MaxOutboundFrames: wrapperspb.UInt32(beyondReach), MaxOutboundControlFrames: wrapperspb.UInt32(beyondReach),
+	}
+	explicit := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
+		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+			Http2ProtocolOptions: http2,
+		},
+	}
+	return &httpv3.HttpProtocolOptions{
+		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: explicit},
+	}
+}

@@ -1,0 +1,94 @@
+package generate
+
+import (
+	"cmp"
+	"time"
+
+	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	heapv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/fixed_heap/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"envoy-rls/envoy/chain"
+)
+
+// This file bounds the time and the memory of uploads: the requests whose bodies Envoy holds for the body stage.
+//
+// Only a route can give some requests a timeout and others none. So a request moves to a route for uploads just
+// before the body filter, and back just after it. Only large uploads have an idle timeout, which is the one timer
+// that Envoy shortens as its memory fills. So they are dropped then, and nothing else is.
+
+const (
+	// DefaultBodyTimeout is how long an upload may take.
+	DefaultBodyTimeout = time.Minute
+	// DefaultMaxMemory is the size of Envoy's heap at which it holds no large upload. It has room for 64 bodies
+	// of the default size, of which Envoy keeps up to four copies while the service reads them.
+	DefaultMaxMemory = 1536 << 20
+)
+
+const (
+	heapMonitor = "envoy.resource_monitors.fixed_heap"
+	// heapCheckInterval bounds how far fast uploads can take the heap past its limit.
+	heapCheckInterval = 50 * time.Millisecond
+	// Between these shares of the heap's limit, the idle timeout falls from its full length to nothing.
+	heapGettingFull, heapFull = 0.5, 1.0
+	// heapWorthShrinking is the share of the limit from which Envoy gives freed memory back to the system.
+	heapWorthShrinking = 0.25
+)
+
+// uploadRoutes go before the ordinary route. No request is still on them when it reaches the router.
+func (g Gateway) uploadRoutes() []*routev3.Route {
+	timeout := durationpb.New(cmp.Or(g.BodyTimeout, DefaultBodyTimeout))
+	uploadRoute := func(name string) *routev3.Route {
+		route := upstreamRoute()
+		route.Name = name
+		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{metadataIsTrue(ownNamespace, uploadingKey)}
+		route.GetRoute().MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: timeout}
+		return route
+	}
+	smallSizes := &typev3.Int64Range{End: chain.SmallBody + 1}
+	small := uploadRoute("small-upload")
+	small.Match.Headers = []*routev3.HeaderMatcher{{
+		Name:                 "content-length",
+		HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: smallSizes},
+	}}
+	large := uploadRoute("large-upload")
+	large.GetRoute().IdleTimeout = timeout
+	return []*routev3.Route{small, large}
+}
+
+func (g Gateway) overloadManager() *overloadv3.OverloadManager {
+	heap := &heapv3.FixedHeapConfig{MaxHeapSizeBytes: cmp.Or(g.MaxMemory, DefaultMaxMemory)}
+	return &overloadv3.OverloadManager{
+		RefreshInterval: durationpb.New(heapCheckInterval),
+		ResourceMonitors: []*overloadv3.ResourceMonitor{{
+			Name: heapMonitor, ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: pack(heap)},
+		}},
+		Actions: []*overloadv3.OverloadAction{dropLargeUploads(), shrinkHeap()},
+	}
+}
+
+func dropLargeUploads() *overloadv3.OverloadAction {
+	filling := &overloadv3.ScaledTrigger{ScalingThreshold: heapGettingFull, SaturationThreshold: heapFull}
+	idleTimer := &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{
+		Timer:          overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_STREAM_IDLE,
+		OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinScale{MinScale: &typev3.Percent{}},
+	}
+	return &overloadv3.OverloadAction{
+		Name:     "envoy.overload_actions.reduce_timeouts",
+		Triggers: []*overloadv3.Trigger{{Name: heapMonitor, TriggerOneof: &overloadv3.Trigger_Scaled{Scaled: filling}}},
+		TypedConfig: pack(&overloadv3.ScaleTimersOverloadActionConfig{
+			TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{idleTimer},
+		}),
+	}
+}
+
+func shrinkHeap() *overloadv3.OverloadAction {
+	grown := &overloadv3.Trigger_Threshold{Threshold: &overloadv3.ThresholdTrigger{Value: heapWorthShrinking}}
+	return &overloadv3.OverloadAction{
+		Name:     "envoy.overload_actions.shrink_heap",
+		Triggers: []*overloadv3.Trigger{{Name: heapMonitor, TriggerOneof: grown}},
+	}
+}

@@ -1,0 +1,32 @@
+// Package display writes values for people to read, and keeps other people's text from acting on a terminal.
+package display
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+// Text writes control characters and invalid bytes as escapes, and leaves all else.
+func Text(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return text
+	}
+	quoted := strconv.QuoteToGraphic(text)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
+
+// Number groups digits in threes.
+func Number(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Count is a number with its noun.
+func Count(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return Number(n) + " " + many
+}

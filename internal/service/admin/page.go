@@ -1,0 +1,33 @@
+package admin
+
+import (
+	_ "embed" // For the template.
+	"net/http"
+
+	"envoy-rls/internal/display/page"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/internal/telemetry/metrics"
+)
+
+//go:embed status.html
+var statusTemplate string
+
+var statusPage = page.Must(statusTemplate)
+
+type statusView struct {
+	State
+	metrics *metrics.Metrics
+}
+
+// Count is called by the template.
+func (v statusView) Count(domain, class string, result limiter.Result) int64 {
+	return v.metrics.Decisions(domain, class, result)
+}
+
+func servePage(w http.ResponseWriter, state State, m *metrics.Metrics) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store")
+	if err := statusPage.Execute(w, statusView{state, m}); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}

@@ -1,0 +1,149 @@
+package resp_test
+
+import (
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"envoy-rls/store"
+	"envoy-rls/store/redis"
+	"envoy-rls/store/redis/resp"
+	"envoy-rls/store/storetest"
+	"envoy-rls/test/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// open allows for a busy machine unless the test sets a timeout.
+func open(t testing.TB, options resp.Options) store.Store {
+	t.Helper()
+	if options.Timeout == 0 {
+		options.Timeout = 5 * time.Second
+	}
+	s, err := resp.Open(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func runSuite(t *testing.T, url string, mode resp.Mode) {
+	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store {
+		return open(t, resp.Options{URL: url, Mode: mode, Options: redis.Options{Clock: clock}})
+	}, storetest.Options{Sharded: mode == resp.Cluster})
+}
+
+func TestSuite(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"redis-server", "redis-server-8", "valkey-server"} {
+		t.Run(program, func(t *testing.T) {
+			runSuite(t, testbed.StartRedis(t, testbed.RedisOptions{Program: program}).URL(), resp.Single)
+		})
+	}
+	t.Run("sentinel", func(t *testing.T) {
+		sentinel := testbed.StartSentinel(t, testbed.StartRedis(t, testbed.RedisOptions{}))
+		runSuite(t, sentinel.URL()+"?master_name=main", resp.Sentinel)
+	})
+	t.Run("cluster", func(t *testing.T) {
+		runSuite(t, testbed.StartCluster(t, false)[0].URL(), resp.Cluster)
+	})
+}
+
+// What a release stored must open in every later one, so these bytes never change.
+func TestStoredLayout(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	var clock storetest.Clock
+	clock.Set(time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC))
+	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Secret: "secret", Clock: clock.Now}})
+	for algorithm, want := range map[store.Algorithm]struct{ key, value string }{
+		store.Sliding:     {"{h9}:shop:api:sub_1m:OVtWtv7L5FnSznYweVoa0Q", "0668a3c1c2f000000000000003000100010668a3c1c2f000000000000000"},
+		store.Fixed:       {"{uv}:shop:api:sub_1m:TAxDpZuZAJoxEZAvkYl4Ag", "0668a3c5567700000000000003"},
+		store.TokenBucket: {"{ly}:shop:api:sub_1m:aXl4X3NgWjiwPTgGzXjF8A", "0668a3c1c2f00000000000000300000000003c"},
+	} {
+		server.Do(t, "FLUSHALL")
+		rule := &store.Spec{Name: "shop:api:sub_1m", Shape: "sub", Algorithm: algorithm, Window: time.Minute}
+		storetest.Decide(t, s, store.Bucket{Spec: rule, Owner: "alice", Limit: 60, Burst: 60, Cost: 3})
+		key := server.Do(t, "RANDOMKEY")
+		if value := hex.EncodeToString([]byte(server.Do(t, "GET "+key))); key != "envoy-rls:v1:"+want.key || value != want.value {
+			t.Errorf("algorithm %d stores {%q, %q}", algorithm, key, value)
+		}
+	}
+}
+
+func TestEveryKeyExpiresAndOutlivesItsUsage(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Prefix: "mine"}})
+	for algorithm := range store.InFlight + 1 {
+		server.Do(t, "FLUSHALL")
+		bucket := store.Bucket{Spec: storetest.NewRule(algorithm, time.Hour), Limit: 1, Burst: 1, Cost: 1}
+		reset := storetest.Decide(t, s, bucket).States[0].Reset
+		key := server.Do(t, "RANDOMKEY")
+		life := server.Client.PTTL(t.Context(), key).Val()
+		if !strings.HasPrefix(key, "mine:v1:") || life < reset-5*time.Second || life > reset+time.Hour/8+2*time.Second {
+			t.Errorf("algorithm %d: %s lives %s for usage that returns in %s", algorithm, key, life, reset)
+		}
+	}
+}
+
+func TestASlidingBucketIsBounded(t *testing.T) {
+	server := testbed.StartRedis(t, testbed.RedisOptions{})
+	var clock storetest.Clock
+	clock.Set(time.Now())
+	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Clock: clock.Now}})
+	bucket := store.Bucket{Spec: storetest.NewRule(store.Sliding, time.Second), Limit: store.MaxAmount, Cost: 1}
+	for range 3000 {
+		clock.Set(clock.Now().Add(900 * time.Microsecond))
+		storetest.Decide(t, s, bucket)
+	}
+	if size := server.Client.StrLen(t.Context(), server.Do(t, "RANDOMKEY")).Val(); size < 13_000 || size > 16_500 {
+		t.Errorf("a full bucket takes %d bytes", size)
+	}
+}
+
+func TestOneClassFillsEveryShard(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartCluster(t, false)
+	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster})
+	user, org := storetest.NewRule(store.Sliding, time.Minute), storetest.NewRule(store.Sliding, time.Minute)
+	for i := range 300 {
+		buckets := []store.Bucket{
+			{Spec: user, Owner: "{}" + strconv.Itoa(i), Limit: 1, Cost: 1}, {Spec: org, Owner: strconv.Itoa(i), Limit: 9, Cost: 1},
+		}
+		first, second := storetest.Decide(t, s, buckets...), storetest.Decide(t, s, buckets...)
+		if !first.Admitted || second.Admitted || second.States[1].Used != 1 {
+			t.Fatalf("caller %d: %+v, then %+v", i, first, second)
+		}
+	}
+	for _, node := range nodes {
+		if keys := node.Client.DBSize(t.Context()).Val(); keys < 130 {
+			t.Errorf("a shard has %d of 600 keys", keys)
+		}
+	}
+}
+
+func TestBadURLsAreNamedAndNeverQuoted(t *testing.T) {
+	for _, c := range []struct {
+		url  string
+		mode resp.Mode
+		want string
+	}{
+		{"127.0.0.1:6379", resp.Single, "write redis://"},
+		{"http://:hunter2@127.0.0.1", resp.Single, "needs a scheme"},
+		{"redis://:hunter2%zz@127.0.0.1", resp.Single, "percent-encode"},
+		{"redis://:hunter2@127.0.0.1/first", resp.Single, "database number"},
+		{"redis://:hunter2@127.0.0.1:99999", resp.Single, "65535"},
+		{"redis://127.0.0.1?password=hunter2", resp.Single, "parameter"},
+		{"redis://127.0.0.1", resp.Sentinel, "master_name"},
+		{"redis://127.0.0.1/2", resp.Cluster, "only database 0"},
+	} {
+		_, err := resp.Open(resp.Options{URL: c.url, Mode: c.mode})
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", c.url, err)
+		}
+	}
+}

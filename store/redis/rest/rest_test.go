@@ -1,0 +1,85 @@
+package rest_test
+
+import (
+	"crypto/tls"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"envoy-rls/store"
+	"envoy-rls/store/redis"
+	"envoy-rls/store/redis/rest"
+	"envoy-rls/store/storetest"
+	"envoy-rls/test/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func open(t *testing.T, url string, clock func() time.Time) store.Store {
+	t.Helper()
+	s, err := rest.Open(rest.Options{
+		URL: url, Timeout: 5 * time.Second, Options: redis.Options{Clock: clock},
+		Token: func() (string, error) { return "hunter2", nil },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func TestSuite(t *testing.T) {
+	url := testbed.StartRESTFront(t, testbed.StartRedis(t, testbed.RedisOptions{}), "hunter2")
+	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store { return open(t, url, clock) }, storetest.Options{})
+}
+
+// HTTP/2 would put the probes on the connection that has died.
+func TestCallsThatOverlapUseConnectionsOfTheirOwn(t *testing.T) {
+	var offered atomic.Pointer[[]string]
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		offered.Store(&hello.SupportedProtos)
+		return nil, nil
+	}}
+	server.StartTLS()
+	defer server.Close()
+	op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewRule(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
+	_, _ = open(t, server.URL, nil).Decide(t.Context(), op) // The certificate is not trusted, and the greeting is enough.
+	if protocols := *offered.Load(); slices.Contains(protocols, "h2") {
+		t.Errorf("the store offers %v", protocols)
+	}
+}
+
+func TestBadAnswersAreErrorsWithoutTheToken(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		body, want string
+	}{
+		{401, `{"error":"WRONGPASS invalid token hunter2"}`, "401: WRONGPASS"},
+		{400, `{"error":"ERR max daily request limit exceeded"}`, "max daily request limit"},
+		{502, `<html>bad gateway</html>`, "answered 502"},
+		{200, `<html>sign in</html>`, "reading the REST store's reply"},
+		{200, `{"result":[1,2]}`, "2 numbers for 1 buckets"},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.status)
+			_, _ = w.Write([]byte(c.body))
+		}))
+		op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewRule(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
+		_, err := open(t, server.URL, nil).Decide(t.Context(), op)
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", c.body, err)
+		}
+		server.Close()
+	}
+}
