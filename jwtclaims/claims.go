@@ -18,10 +18,6 @@ type Issuer struct {
 	KeysURL, KeysFile string
 }
 
-// Shape is a regular expression for the start of a JWT: two base64url parts, of which the first starts as
-// a JSON object does, and a dot.
-const Shape = `(\be[wy]|eyJ)[\w-]+\.[\w-]+\.`
-
 // Path leads to a claim, one element for each level of nesting.
 type Path []string
 
