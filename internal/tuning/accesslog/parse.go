@@ -69,7 +69,7 @@ func (p *parser) set(name string, value []byte) {
 	if wanted && !seen {
 		p.seen[name] = true
 	}
-	if name == descriptors.KeyBody && len(value) > 0 {
+	if name == FieldBody && len(value) > 0 {
 		p.noteBodyFields(value)
 	}
 	if name == descriptors.EntryPath {

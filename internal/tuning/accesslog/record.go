@@ -15,10 +15,12 @@ const (
 	FieldDuration = "duration"
 	// FieldForwardedFor is the whole header, as the application got it.
 	FieldForwardedFor = "x_forwarded_for"
+	// FieldBody is what the request's body held, as a JSON object.
+	FieldBody = "body"
 )
 
-// BodyField names a key within the field descriptors.KeyBody. Log.Has can be asked for it.
-func BodyField(key string) string { return descriptors.KeyBody + "." + key }
+// BodyField names a key within the field FieldBody. Log.Has can be asked for it.
+func BodyField(key string) string { return FieldBody + "." + key }
 
 // Record is one request. It is packed, since many wait to be sorted.
 type Record struct {
