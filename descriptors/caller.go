@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"envoy-rls/internal/yamlread"
+	"envoy-rls/internal/display"
 	"envoy-rls/jwtclaims"
 )
 
@@ -117,9 +117,9 @@ func (p *Policy) TypedEntry(key, value string) (Entry, error) {
 	known := append([]string{EntryMethod, EntryPath, EntryHost, EntryRouteClass, PerIP, p.AddressEntry()}, p.IdentityEntries()...)
 	switch {
 	case !slices.Contains(known, key):
-		return Entry{}, fmt.Errorf("requests to %s have no entry %q: %s", p.Domain, key, yamlread.Suggest(key, known))
+		return Entry{}, fmt.Errorf("requests to %s have no entry %q: %s", p.Domain, key, display.Suggest(key, known))
 	case key == EntryRouteClass && p.classes[value] == nil:
-		return Entry{}, fmt.Errorf("there is no class %q: %s", value, yamlread.Suggest(value, slices.Sorted(maps.Keys(p.classes))))
+		return Entry{}, fmt.Errorf("there is no class %q: %s", value, display.Suggest(value, slices.Sorted(maps.Keys(p.classes))))
 	}
 	return Entry{key, value}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 )
 
@@ -43,7 +44,7 @@ func (p *policyParser) parseCallerRule(fields yamlread.Fields) (rule callerRule)
 	}
 	tier, tiered := fields.Get("tier").Word()
 	if rule.tier = tier; tiered && !slices.Contains(p.policy.Tiers, tier) {
-		fields.Get("tier").Errorf("there is no tier %q: %s", tier, yamlread.Suggest(tier, p.policy.Tiers))
+		fields.Get("tier").Errorf("there is no tier %q: %s", tier, display.Suggest(tier, p.policy.Tiers))
 	}
 	if !tiered && !fields.Get("exempt").Present() && !fields.Get("suspended").Present() {
 		fields.Errorf("say what holds for this caller: suspended: true, exempt: true or tier: NAME")
@@ -68,7 +69,7 @@ func (p *policyParser) parseCallerIssuer(node yamlread.Node) string {
 	case identity.Metadata.Namespace != "":
 		node.Warnf("identity.jwt has no issuer %q, so this matches only if your own filter sets that iss", name)
 	default:
-		node.Errorf("identity.jwt has no issuer %q: %s", name, yamlread.Suggest(name, names))
+		node.Errorf("identity.jwt has no issuer %q: %s", name, display.Suggest(name, names))
 	}
 	return name
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 	"envoy-rls/store"
 )
@@ -99,7 +100,7 @@ func (p *policyParser) linkClasses() {
 			continue
 		}
 		if draft.Anonymous = p.policy.classes[name]; draft.Anonymous == nil {
-			node.Errorf("there is no class %q: %s", name, yamlread.Suggest(name, append(slices.Sorted(maps.Keys(p.policy.classes)), unlimited)))
+			node.Errorf("there is no class %q: %s", name, display.Suggest(name, append(slices.Sorted(maps.Keys(p.policy.classes)), unlimited)))
 		}
 		takesOver[draft.Anonymous] = true
 	}

@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 )
 
 func (p *policyParser) knownName(node yamlread.Node, word string, known []string) string {
 	name := strings.ToLower(word)
 	if !slices.Contains(known, name) {
-		node.Errorf("no request carries %q: %s, or name it under identity.claims or identity.headers", word, yamlread.Suggest(word, known))
+		node.Errorf("no request carries %q: %s, or name it under identity.claims or identity.headers", word, display.Suggest(word, known))
 	}
 	return name
 }

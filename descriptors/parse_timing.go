@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 	"envoy-rls/store"
 )
@@ -28,7 +29,7 @@ func parseTiming(algorithm Algorithm, window yamlread.Node) store.Spec {
 		}
 	}
 	if ok {
-		window.Errorf("a calendar window cannot be %q: %s", word, yamlread.Suggest(word, unitNames()))
+		window.Errorf("a calendar window cannot be %q: %s", word, display.Suggest(word, unitNames()))
 	}
 	return store.Spec{}
 }

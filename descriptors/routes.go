@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
 )
 
@@ -37,7 +38,7 @@ func parseRoute(text string) (*Route, error) {
 	if len(words) == 2 {
 		route.method, words = strings.ToUpper(words[0]), words[1:]
 		if !slices.Contains(methods, route.method) {
-			return nil, fmt.Errorf("%s is not a method: %s", route.method, yamlread.Suggest(route.method, methods[:7]))
+			return nil, fmt.Errorf("%s is not a method: %s", route.method, display.Suggest(route.method, methods[:7]))
 		}
 	}
 	if len(words) != 1 || !strings.HasPrefix(words[0], "/") {

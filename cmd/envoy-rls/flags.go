@@ -12,8 +12,8 @@ import (
 
 	"envoy-rls/descriptors"
 	"envoy-rls/descriptors/load"
+	"envoy-rls/internal/display"
 	"envoy-rls/internal/tlsfiles"
-	"envoy-rls/internal/yamlread"
 )
 
 // choiceFlag takes one of some words.
@@ -37,7 +37,7 @@ func (choiceFlag[T]) Type() string { return "word" }
 
 func (f choiceFlag[T]) Set(word string) error {
 	if word = strings.ToLower(word); !slices.Contains(f.choices, word) {
-		return errors.New(yamlread.Suggest(word, f.choices))
+		return errors.New(display.Suggest(word, f.choices))
 	}
 	*f.value = T(word)
 	return nil
@@ -104,7 +104,7 @@ func (f *policyFlags) loadAll() (*descriptors.Set, []*descriptors.Policy, error)
 	case f.domain == "":
 		return set, set.Policies, nil
 	case set.Domain(f.domain) == nil:
-		return nil, nil, usageErrorf("the policy has no domain %q: %s", f.domain, yamlread.Suggest(f.domain, domainsOf(set)))
+		return nil, nil, usageErrorf("the policy has no domain %q: %s", f.domain, display.Suggest(f.domain, domainsOf(set)))
 	default:
 		return set, []*descriptors.Policy{set.Domain(f.domain)}, nil
 	}

@@ -2,10 +2,10 @@ package yamlread
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
+
+	"envoy-rls/internal/display"
 )
 
 // Pair is one key of a map.
@@ -67,9 +67,9 @@ func (n Node) Fields(known ...string) Fields {
 		if slices.Contains(known, pair.Name) {
 			continue
 		}
-		pair.Key.Errorf("unknown key %q in %s: %s", pair.Name, n.name, Suggest(pair.Name, known))
+		pair.Key.Errorf("unknown key %q in %s: %s", pair.Name, n.name, display.Suggest(pair.Name, known))
 		// Reading on as if it were spelled right spares the user a second message about the same word.
-		if meant := nearest(pair.Name, known); meant != "" && !fields.Has(meant) {
+		if meant := display.Nearest(pair.Name, known); meant != "" && !fields.Has(meant) {
 			fields.pairs[i].Name = meant
 		}
 	}
@@ -123,25 +123,4 @@ func (n Node) Plain() any {
 		return n.node.Value
 	}
 	return value
-}
-
-// Suggest says what to write in place of a word that is not among the choices.
-func Suggest(word string, choices []string) string {
-	if meant := nearest(word, choices); meant != "" {
-		return "write " + meant
-	}
-	return "write one of " + strings.Join(choices, ", ")
-}
-
-func nearest(word string, choices []string) (best string) {
-	if len(word) > 64 {
-		return ""
-	}
-	least := 1 + min(2, len(word)/3)
-	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); distance < least {
-			best, least = choice, distance
-		}
-	}
-	return best
 }

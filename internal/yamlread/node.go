@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"envoy-rls/internal/display"
 )
 
 // Node is a value, or the place where one is absent. Reading an absent node gives a zero value and no mistake.
@@ -147,7 +149,7 @@ func Choice[T ~string](n Node, otherwise T, choices ...T) T {
 			return choice
 		}
 	}
-	n.Errorf("%s cannot be %q: %s", n.name, word, Suggest(word, names))
+	n.Errorf("%s cannot be %q: %s", n.name, word, display.Suggest(word, names))
 	return otherwise
 }
 
