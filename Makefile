@@ -11,8 +11,10 @@ FUZZ_TIME ?= 30s
 # The time is for each Envoy. The seed 0 stands for a random one.
 SOAK_TIME ?= 10m
 SOAK_SEED ?= 0
+# test/e2e is a module of its own, which keeps the libraries that only its tests use out of the product's go.mod.
+MODULES = . test/e2e
 
-.PHONY: build install demo demo-up test soak lint fuzz bench generate dist clean
+.PHONY: build install demo demo-up test soak lint tidy fuzz bench generate dist clean
 
 build:
 	$(call BUILD,build) -o bin/envoy-rls ./cmd/envoy-rls
@@ -25,24 +27,29 @@ demo demo-up: build $(filter .tools/%,$(ENVOY))
 	@$(call BUILD,build) -o bin/demo ./examples/demo
 	@bin/demo -service bin/envoy-rls -envoy '$(ENVOY)' $(DEMO_FLAGS)
 
-# The tests behind Envoy run last and alone, since some of them flood the machine.
+# The end-to-end tests run last and one package at a time, since some of them flood the machine.
+# They are never cached, since Go cannot see that they depend on the source of the binary that they build.
 test: $(NEEDED_TOOLS:%=.tools/bin/%)
 	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
-	go test -race -timeout 8m $$(go list ./... | grep -v /test/e2e)
-	go test -race -count=1 -timeout 12m ./test/e2e
+	go test -race -timeout 8m ./...
+	go test -C test/e2e -race -count=1 -p 1 -timeout 12m ./...
 
 soak: $(NEEDED_TOOLS:%=.tools/bin/%)
-	go test -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds ./test/e2e \
+	go test -C test/e2e -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds . \
 		-faults.duration $(SOAK_TIME) -faults.seed $(SOAK_SEED)
 
 lint: .tools/bin/golangci-lint
-	go vet ./...
-	.tools/bin/golangci-lint run
-	scripts/vulncheck
+	for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet ./... && '$(CURDIR)/.tools/bin/golangci-lint' run) || exit; \
+	done
+	scripts/vulncheck $(MODULES)
+
+tidy:
+	for module in $(MODULES); do go mod tidy -C $$module || exit; done
 
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=' :' read -r file _ name; do \
-		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x || exit; \
+		go test -C "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x || exit; \
 	done
 
 bench: build .tools/bin/redis-server .tools/bin/envoy-1.40.2

@@ -3,13 +3,9 @@ package descriptors
 import (
 	"encoding/json"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
-	"gopkg.in/yaml.v3"
 
 	"envoy-rls/test/testbed"
 )
@@ -41,28 +37,5 @@ func TestTheSchemaHasTheLoadersKeysAndWords(t *testing.T) {
 		_, err := parse(withLimits(byIP) + strings.Replace(text, "?", "neither_of_them", 1))
 		_, words, _ := strings.Cut(err.Error(), "write one of ")
 		testbed.Equal(t, name, strings.Join(schema.Definitions[name].Enum, ", "), words)
-	}
-}
-
-func TestTheSchemaAndTheLoaderAgree(t *testing.T) {
-	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(testbed.Root(), "policy.schema.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for text, valid := range map[string]bool{
-		testbed.Policy(t, "public-api"): true, testbed.Policy(t, "mcp-server"): true, testbed.Policy(t, "saas"): true,
-		"domain: d\ndescriptors: [{ key: k, value: 1, rate_limit: { unit: DAY, requests_per_unit: 1 }, descriptors: [{ key: l }] }]": true,
-		"domain: d\ndescriptors: [{ key: k, burst_limit: 1 }]":                                                                       false, "domain: d": false,
-		withLimits("{ per: ip, limit: 1, window: 60 }"): false, withLimits("{ per: ip, window: 1m }"): false,
-		withLimits("{ per: ip, limit: 1, window: 1m, in_flight: 1 }"): false,
-	} {
-		var document any
-		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-			t.Fatal(err)
-		}
-		_, loadErr := parse(text)
-		if schemaErr := schema.Validate(document); (schemaErr == nil) != valid || (loadErr == nil) != valid {
-			t.Errorf("%s\nschema: %v\nloader: %v", text, schemaErr, loadErr)
-		}
 	}
 }

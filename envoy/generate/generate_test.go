@@ -7,102 +7,108 @@ import (
 	"strings"
 	"testing"
 
-	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	"gopkg.in/yaml.v3"
 
 	"envoy-rls/descriptors/load"
 	"envoy-rls/envoy/generate"
-	"envoy-rls/test/e2e/mesh"
 	"envoy-rls/test/testbed"
 )
 
 var update = flag.Bool("update", false, "rewrite the checked-in output")
 
 var (
-	referencePolicies = []string{"public-api", "mcp-server", "saas"}
-	gateway           = generate.Gateway{Listen: generate.Address{Host: "127.0.0.1", Port: 10000}, Upstream: generate.Address{Host: "127.0.0.1", Port: 3000}}
-	ingress           = generate.Workload{Name: "envoy-rls", Namespace: "istio-system", Selector: map[string]string{"istio": "ingressgateway"}}
+	localService = generate.Address{Host: "127.0.0.1", Port: 8081}
+	localGateway = generate.Gateway{
+		Listen:   generate.Address{Host: "127.0.0.1", Port: 10000},
+		Upstream: generate.Address{Host: "127.0.0.1", Port: 3000},
+	}
 )
 
 func optionsFor(t *testing.T, policy string, service ...generate.Address) generate.Options {
 	t.Helper()
 	set, err := load.Parse(load.File{Path: "policy.yaml", Content: []byte(policy)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if service == nil {
-		service = []generate.Address{{Host: "127.0.0.1", Port: 8081}}
-	}
+	testbed.NoError(t, err)
 	return generate.Options{Chain: set.Policies[0].Chain, Service: service}
 }
 
-func must(t *testing.T) func([]byte, error) string {
-	return func(text []byte, err error) string {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(text)
+// compareWithFile rewrites the file under -update.
+func compareWithFile(t *testing.T, path string, generated []byte) {
+	t.Helper()
+	if *update {
+		testbed.WriteFile(t, filepath.Join(testbed.Root(), path), string(generated))
+	} else if testbed.ReadFile(t, path) != string(generated) {
+		t.Errorf("%s is out of date: run `make generate`", path)
 	}
 }
 
-func TestCheckedInOutput(t *testing.T) {
-	files := map[string]string{
-		"examples/compose/envoy.yaml": must(t)(generate.Bootstrap(
-			optionsFor(t, testbed.ReadFile(t, "examples/compose/policy/policy.yaml"), generate.Address{Host: "rls-1", Port: 8081}, generate.Address{Host: "rls-2", Port: 8081}),
-			generate.Gateway{Listen: generate.Address{Host: "0.0.0.0", Port: 10000}, Admin: generate.Address{Host: "0.0.0.0", Port: 9901}, Upstream: generate.Address{Host: "sample", Port: 3000}})),
+func TestCheckedInOutputForTheReferencePolicies(t *testing.T) {
+	meshService := generate.Address{Host: "envoy-rls-headless.envoy-rls.svc.cluster.local", Port: 8081}
+	ingress := generate.Workload{
+		Name:      "envoy-rls",
+		Namespace: "istio-system",
+		Selector:  map[string]string{"istio": "ingressgateway"},
 	}
-	for _, name := range referencePolicies {
+	for _, name := range []string{"public-api", "mcp-server", "saas"} {
 		policy := testbed.Policy(t, name)
-		files["envoy/"+name+"/envoy.yaml"] = must(t)(generate.Bootstrap(optionsFor(t, policy), gateway))
-		files["envoy/"+name+"/filters.yaml"] = must(t)(generate.Filters(optionsFor(t, policy)))
-		files["envoy/"+name+"/istio.yaml"] = must(t)(generate.Istio(
-			optionsFor(t, policy, generate.Address{Host: "envoy-rls-headless.envoy-rls.svc.cluster.local", Port: 8081}), ingress))
-	}
-	for path, want := range files {
-		if *update {
-			testbed.WriteFile(t, filepath.Join(testbed.Root(), path), want)
-		} else if testbed.ReadFile(t, path) != want {
-			t.Errorf("%s is out of date: run `make generate`", path)
-		}
+
+		bootstrap, err := generate.Bootstrap(optionsFor(t, policy, localService), localGateway)
+		testbed.NoError(t, err)
+		compareWithFile(t, "envoy/"+name+"/envoy.yaml", bootstrap)
+
+		filters, err := generate.Filters(optionsFor(t, policy, localService))
+		testbed.NoError(t, err)
+		compareWithFile(t, "envoy/"+name+"/filters.yaml", filters)
+
+		istio, err := generate.Istio(optionsFor(t, policy, meshService), ingress)
+		testbed.NoError(t, err)
+		compareWithFile(t, "envoy/"+name+"/istio.yaml", istio)
 	}
 }
 
-// Words that YAML 1.1 would take for something else, and text that could end a quote or a comment.
-const awkward = `
-domain: "on\n#: \"x"
-identity:
-  jwt: [{ issuer: "no", audiences: ["1e3", "0x10", "~"], jwks: "https://[::1]:8443/keys?a=b" }]
-  claims: { team: "cognito:groups or a.b" }
-  metadata: { namespace: own }
-  ip: { trusted_hops: 2 }
-classes: { api: { routes: [/*], limits: [{ per: ip, limit: 1, window: 1s, charge: { metadata: { namespace: n, key: "y" } } }] } }
-`
+func TestCheckedInOutputForTheComposeExample(t *testing.T) {
+	policy := testbed.ReadFile(t, "examples/compose/policy/policy.yaml")
+	replicas := []generate.Address{{Host: "rls-1", Port: 8081}, {Host: "rls-2", Port: 8081}}
+	bootstrap, err := generate.Bootstrap(optionsFor(t, policy, replicas...), generate.Gateway{
+		Listen:   generate.Address{Host: "0.0.0.0", Port: 10000},
+		Admin:    generate.Address{Host: "0.0.0.0", Port: 9901},
+		Upstream: generate.Address{Host: "sample", Port: 3000},
+	})
+	testbed.NoError(t, err)
+	compareWithFile(t, "examples/compose/envoy.yaml", bootstrap)
+}
 
-func TestOutputIsValidForEnvoyAndIstio(t *testing.T) {
+// The checks that need Istio's and Kubernetes's libraries are in test/e2e/istio.
+func TestOutputIsValidForEnvoy(t *testing.T) {
+	awkward := testbed.ReadFile(t, "envoy/generate/testdata/awkward.yaml")
 	for _, policy := range []string{testbed.Policy(t, "public-api"), testbed.Policy(t, "saas"), awkward} {
-		options := optionsFor(t, policy)
-		options.CORSOrigins, options.FailClosed = []string{"https://app.example.com"}, true
-		logged := gateway
-		logged.AccessLog = filepath.Join(t.TempDir(), "access.log")
-		config := must(t)(generate.Bootstrap(options, logged))
-		mesh.DecodeYAML(t, config, &bootstrapv3.Bootstrap{})
-		file := testbed.WriteFile(t, filepath.Join(t.TempDir(), "envoy.yaml"), config)
-		for _, version := range []string{"envoy-1.36.4", "envoy-1.40.2"} {
-			// This mode opens no connection.
-			complaints, err := exec.Command(testbed.Program(t, version), "--mode", "validate", "--log-level", "warn", "--config-path", file).CombinedOutput()
-			if err != nil || strings.Contains(string(complaints), "warning") {
-				t.Errorf("%s: %v\n%s", version, err, complaints)
-			}
-		}
-		for _, sidecar := range []bool{false, true} {
-			workload := ingress
-			workload.Sidecar = sidecar
-			mesh.Apply(t, must(t)(generate.Istio(options, workload)), mesh.Proxy{Sidecar: sidecar, Listen: "127.0.0.1:1", Admin: "127.0.0.1:2", Upstream: "127.0.0.1:3"})
-		}
+		options := optionsFor(t, policy, localService)
+		options.CORSOrigins = []string{"https://app.example.com"}
+		options.FailClosed = true
+
+		gateway := localGateway
+		gateway.AccessLog = filepath.Join(t.TempDir(), "access.log")
+		bootstrap, err := generate.Bootstrap(options, gateway)
+		testbed.NoError(t, err)
+		validateWithEnvoy(t, bootstrap)
+
+		filters, err := generate.Filters(options)
+		testbed.NoError(t, err)
 		var snippet map[string]yaml.Node
-		if err := yaml.Unmarshal([]byte(must(t)(generate.Filters(options))), &snippet); err != nil || len(snippet) != 3 {
-			t.Errorf("the snippet has %d parts: %v", len(snippet), err)
+		testbed.NoError(t, yaml.Unmarshal(filters, &snippet))
+		testbed.Equal(t, "parts of the snippet", len(snippet), 3)
+	}
+}
+
+func validateWithEnvoy(t *testing.T, bootstrap []byte) {
+	t.Helper()
+	file := testbed.WriteFile(t, filepath.Join(t.TempDir(), "envoy.yaml"), string(bootstrap))
+	for _, version := range []string{"envoy-1.36.4", "envoy-1.40.2"} {
+		// This mode opens no connection.
+		envoy := exec.Command(testbed.Program(t, version),
+			"--mode", "validate", "--log-level", "warn", "--config-path", file)
+		complaints, err := envoy.CombinedOutput()
+		if err != nil || strings.Contains(string(complaints), "warning") {
+			t.Errorf("%s: %v\n%s", version, err, complaints)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,14 @@ import (
 	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/tuning/scenario"
 	"envoy-rls/test/testbed"
+)
+
+var (
+	yamlBlock    = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+	relativeLink = regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
+	flagOrMetric = regexp.MustCompile("`(?:--|envoy_rls_)([a-z][\\w-]*)")
+	// addedSuffix matches what the code appends to a name, as in --redis-tls-ca and --key-secret-file.
+	addedSuffix = regexp.MustCompile(`-(tls-(cert|key|ca)|file)$`)
 )
 
 func pages(t *testing.T) (paths []string) {
@@ -23,23 +32,27 @@ func pages(t *testing.T) (paths []string) {
 	return paths
 }
 
-var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
-
 // Every block marked yaml is a policy, or scenarios for the policy above it. Other YAML is marked yml.
 func TestEveryPolicyInTheDocsLoads(t *testing.T) {
-	loaded := 0
+	const fewestBlocks = 10
+	blocks := 0
 	for _, page := range pages(t) {
 		dir := t.TempDir()
-		for _, block := range yamlBlock.FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
-			if loaded++; strings.Contains(block[1], "\nscenarios:") {
-				runScenarios(t, testbed.WriteFile(t, filepath.Join(dir, "scenarios.yaml"), block[1]))
-			} else if set, err := load.Policies(testbed.WriteFile(t, filepath.Join(dir, "policy.yaml"), block[1])); err != nil || len(set.Warnings) > 0 {
-				t.Errorf("%s: %v\n%s", page, err, block[1])
+		for _, match := range yamlBlock.FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
+			blocks++
+			block := match[1]
+			if strings.Contains(block, "\nscenarios:") {
+				runScenarios(t, testbed.WriteFile(t, filepath.Join(dir, "scenarios.yaml"), block))
+				continue
+			}
+			set, err := load.Policies(testbed.WriteFile(t, filepath.Join(dir, "policy.yaml"), block))
+			if err != nil || len(set.Warnings) > 0 {
+				t.Errorf("%s: %v\n%s", page, err, block)
 			}
 		}
 	}
-	if loaded < 10 {
-		t.Errorf("only %d blocks were found", loaded)
+	if blocks < fewestBlocks {
+		t.Errorf("only %d blocks were found", blocks)
 	}
 }
 
@@ -57,30 +70,39 @@ func runScenarios(t *testing.T, path string) {
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+		for _, match := range relativeLink.FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
 		}
 	}
 }
 
+// A name exists if the source has it as a string. The binary cannot be asked, since it shows no metric that has
+// no series yet.
 func TestEveryFlagAndMetricInTheDocsExists(t *testing.T) {
-	source := testbed.ReadFile(t, "internal/telemetry/metrics/metrics.go")
-	files, _ := filepath.Glob(filepath.Join(testbed.Root(), "cmd/envoy-rls/*.go"))
-	for _, file := range files {
-		source += testbed.ReadFile(t, file)
-	}
-	// Some flags are made of a prefix and a suffix.
-	known := func(name string) bool {
-		name = regexp.MustCompile(`-(tls-(cert|key|ca)|file)$`).ReplaceAllString(name, "")
-		return name == "help" || name == "ca" || strings.Contains(source, `"`+name+`"`)
+	source := sourceUnder(t, "cmd/envoy-rls") + sourceUnder(t, "internal/telemetry")
+	exists := func(name string) bool {
+		return name == "help" || strings.Contains(source, `"`+name+`"`) // Cobra adds --help.
 	}
 	for _, page := range pages(t) {
-		for _, match := range regexp.MustCompile("`(?:--|envoy_rls_)([a-z][\\w-]*)").FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
-			if !known(match[1]) {
+		for _, match := range flagOrMetric.FindAllStringSubmatch(testbed.ReadFile(t, page), -1) {
+			if !exists(match[1]) && !exists(addedSuffix.ReplaceAllString(match[1], "")) {
 				t.Errorf("%s: %s` does not exist", page, match[0])
 			}
 		}
 	}
+}
+
+// sourceUnder joins the Go files at any depth of a folder, without the tests.
+func sourceUnder(t *testing.T, dir string) string {
+	var source strings.Builder
+	err := filepath.WalkDir(filepath.Join(testbed.Root(), dir), func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+			source.WriteString(testbed.ReadFile(t, path))
+		}
+		return err
+	})
+	testbed.NoError(t, err)
+	return source.String()
 }

@@ -22,3 +22,11 @@ func Contains(t testing.TB, text string, parts ...string) {
 		}
 	}
 }
+
+// NoError ends the test on an error.
+func NoError(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
