@@ -1,12 +1,77 @@
 package jwtclaims
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
-// Shape is a regular expression for the start of a JWT: two base64url parts, of which the first starts as
-// a JSON object does, and a dot.
-const Shape = `(\be[wy]|eyJ)[\w-]+\.[\w-]+\.`
+// This file says what looks like a JWT, before anything is decoded.
+//
+// A JWT is header.payload.signature, each part in base64url. Its header is a JSON object, so it starts with ey or ew:
+// eyJ for `{"`, as nearly all do, eyA for a brace and a space, and ewo for a brace and a line break.
+
+const (
+	// headerStart takes the usual start anywhere, as in BearereyJ, and the others only at the start of a word.
+	headerStart = `(\be[wy]|eyJ)`
+	// partAndDot is base64url up to the dot that ends it.
+	partAndDot = `[\w-]+\.`
+	// signature may be empty, or padded with =.
+	signature = `[\w=-]*`
+	// notOfAToken is a character that no JWT has, such as a space or a comma.
+	notOfAToken = `[^\w=.-]`
+)
+
+// These regular expressions are also written into Envoy's configuration.
+const (
+	// Shape matches a JWT up to its signature: the eyJhbGc.e30. of "Bearer eyJhbGc.e30.sig".
+	Shape = headerStart + partAndDot + partAndDot
+	// ShapeThenMore matches a JWT after which the text goes on, as in "Bearer eyJhbGc.e30.sig, Bearer other".
+	ShapeThenMore = Shape + signature + notOfAToken
+)
 
 var shape = regexp.MustCompile(Shape)
 
 // ContainsJWT reports whether Shape matches anywhere in the text.
 func ContainsJWT(text string) bool { return shape.MatchString(text) }
+
+// findToken takes the JWT from an Authorization header's value, wherever it stands, as lenient servers do.
+func findToken(authorization string) (string, error) {
+	token := ""
+	for word := range strings.FieldsFuncSeq(authorization, separatesWords) {
+		if !mayBeJWT(word) {
+			continue
+		}
+		if token != "" {
+			return "", ErrSeveral
+		}
+		token = word
+	}
+	if token == "" {
+		return "", ErrNotJWT
+	}
+	return trimScheme(token), nil
+}
+
+func separatesWords(r rune) bool {
+	isSpaceOrControl := r <= ' '
+	return isSpaceOrControl || r == ',' || r == '=' || r == '"'
+}
+
+// mayBeJWT is the Verifier's test of one whole word. It is not Shape: it takes key.a.b, which Shape does not,
+// and leaves eyJa.b.c.d, which Shape takes.
+func mayBeJWT(word string) bool {
+	const dotsInJWT = 2
+	if strings.Count(word, ".") != dotsInJWT {
+		return false
+	}
+	return strings.HasPrefix(word, "ew") || strings.Contains(word, "ey")
+}
+
+// trimScheme is for a scheme with no space after it, as in BearereyJ.
+func trimScheme(token string) string {
+	const scheme = "bearer"
+	if len(token) > len(scheme) && strings.EqualFold(token[:len(scheme)], scheme) {
+		return token[len(scheme):]
+	}
+	return token
+}

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/MicahParks/jwkset"
@@ -79,26 +78,6 @@ func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization stri
 	}
 	v.cache.Add(name, result)
 	return result.caller, nil
-}
-
-// findToken takes a JWT wherever it stands, as lenient servers do.
-func findToken(authorization string) (token string, err error) {
-	for word := range strings.FieldsFuncSeq(authorization, func(r rune) bool { return r <= ' ' || r == ',' || r == '=' || r == '"' }) {
-		if strings.Count(word, ".") != 2 || !strings.HasPrefix(word, "ew") && !strings.Contains(word, "ey") {
-			continue
-		}
-		if token != "" {
-			return "", ErrSeveral
-		}
-		token = word
-	}
-	if token == "" {
-		return "", ErrNotJWT
-	}
-	if len(token) > len("bearer") && strings.EqualFold(token[:len("bearer")], "bearer") {
-		token = token[len("bearer"):]
-	}
-	return token, nil
 }
 
 func (v *Verifier) check(ctx context.Context, now time.Time, token string) (verified, error) {

@@ -2,54 +2,76 @@ package generate
 
 import (
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	filev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/file/v3"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/tuning/accesslog"
 )
 
-// accessLog has what `replay` needs, under the entries' own names. It leaves out the query and the
-// entries of identity.headers, which may be credentials.
-func (o Options) accessLog(path string) []*accesslogv3.AccessLog {
+const (
+	// startTimeFormat is to the microsecond, by which replay sorts: 2027-01-31T23:59:59.123456Z.
+	startTimeFormat = "%START_TIME(%Y-%m-%dT%H:%M:%S.%6fZ)%"
+	// pathFormat leaves out the query: /search for /search?access_token=x.
+	pathFormat = "%PATH(NQ:PATH)%"
+	// routeClassFormat is the class that the route's metadata names, if it names one.
+	routeClassFormat = "%METADATA(ROUTE:" + ownNamespace + ":" + descriptors.EntryRouteClass + ")%"
+	// resolvedAddressFormat is the address that Envoy finds behind the trusted proxies, such as 192.0.2.1.
+	resolvedAddressFormat = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
+)
+
+// accessLog writes a line of JSON for each request. It is nil for an empty path.
+func (g generator) accessLog(path string) []*accesslogv3.AccessLog {
 	if path == "" {
 		return nil
 	}
-	formats := map[string]string{
-		"start_time":                "%START_TIME(%Y-%m-%dT%H:%M:%S.%6fZ)%",
-		"duration":                  "%DURATION%",
-		"response_code":             "%RESPONSE_CODE%",
-		"response_code_details":     "%RESPONSE_CODE_DETAILS%",
-		chain.KeyBody:               metadataFormat([]string{bodyNamespace, chain.KeyBodyFacts}),
+	config := &filev3.FileAccessLog{
+		Path:            path,
+		AccessLogFormat: &filev3.FileAccessLog_LogFormat{LogFormat: jsonFormat(g.accessLogFields())},
+	}
+	return []*accesslogv3.AccessLog{{
+		Name:       "envoy.access_loggers.file",
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: typedConfig(config)},
+	}}
+}
+
+// accessLogFields has a format string for each field that `replay` reads. It leaves out the query and the
+// entries of identity.headers, which may be credentials.
+func (g generator) accessLogFields() map[string]string {
+	fields := map[string]string{
+		accesslog.FieldStartTime:    startTimeFormat,
+		accesslog.FieldDuration:     "%DURATION%",
+		accesslog.FieldStatus:       "%RESPONSE_CODE%",
+		accesslog.FieldBody:         metadataFormat(bodyNamespace, chain.KeyBodyFacts),
 		descriptors.EntryHost:       "%REQ(:AUTHORITY)%",
 		descriptors.EntryMethod:     "%REQ(:METHOD)%",
-		descriptors.EntryPath:       "%PATH(NQ:PATH)%",
-		descriptors.EntryRouteClass: "%METADATA(ROUTE:" + ownNamespace + ":" + descriptors.EntryRouteClass + ")%",
+		descriptors.EntryPath:       pathFormat,
+		descriptors.EntryRouteClass: routeClassFormat,
+		// This one is for people. It says who gave the status, as in via_upstream or request_rate_limited.
+		"response_code_details": "%RESPONSE_CODE_DETAILS%",
 	}
-	switch source := o.Chain.Identity.IP; {
-	case source.Header != "":
-		formats[descriptors.EntryForwardedIP] = "%REQ(" + source.Header + ")%"
-	case source.Resolved:
-		formats[descriptors.EntryRemoteAddress] = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
+	address := g.Chain.Identity.IP
+	switch {
+	case address.Header != "":
+		fields[descriptors.EntryForwardedIP] = "%REQ(" + address.Header + ")%"
+	case address.Resolved:
+		fields[descriptors.EntryRemoteAddress] = resolvedAddressFormat
 	default:
-		formats[descriptors.EntryRemoteAddress] = directPeerFormat
+		fields[descriptors.EntryRemoteAddress] = directPeerFormat
 	}
-	for _, claim := range o.Chain.Identity.Claims {
-		formats[claim.Entry] = "%FILTER_STATE(" + factKey(claim.Entry) + ":PLAIN)%"
+	for _, claim := range g.Chain.Identity.Claims {
+		fields[claim.Entry] = factFormat(claim.Entry)
 	}
-	for _, source := range o.Chain.CostSources {
-		if formats[source.Entry()] = "%RESP(" + source.Header + ")%"; source.Header == "" {
-			formats[source.Entry()] = metadataFormat([]string{source.Metadata.Namespace, source.Metadata.Key})
-		}
+	for _, source := range g.Chain.CostSources {
+		fields[source.Entry()] = costFormat(source)
 	}
-	line := &structpb.Struct{Fields: map[string]*structpb.Value{}}
-	for name, format := range formats {
-		line.Fields[name] = structpb.NewStringValue(format)
+	return fields
+}
+
+// costFormat reads a response's cost: %RESP(x-cost)%, or %DYNAMIC_METADATA(llm:tokens)%.
+func costFormat(source descriptors.CostSource) string {
+	if source.Header != "" {
+		return "%RESP(" + source.Header + ")%"
 	}
-	return []*accesslogv3.AccessLog{{Name: "envoy.access_loggers.file", ConfigType: &accesslogv3.AccessLog_TypedConfig{
-		TypedConfig: pack(&filev3.FileAccessLog{Path: path, AccessLogFormat: &filev3.FileAccessLog_LogFormat{
-			LogFormat: &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: line}},
-		}}),
-	}}}
+	return metadataFormat(source.Metadata.Namespace, source.Metadata.Key)
 }

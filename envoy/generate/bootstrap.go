@@ -14,12 +14,30 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-const upstreamCluster = "upstream"
+const (
+	connectionManagerName = "envoy.filters.network.http_connection_manager"
+	routerName            = "envoy.filters.http.router"
+	listenerName          = "ingress"
+	upstreamCluster       = "upstream"
+)
+
+// These keep one connection's flood of requests from delaying Envoy's reading of the service's answers.
+// A bootstrap sets them, and a snippet asks the operator to.
+const (
+	maxStreamsPerConnection = 100
+	// connectionBufferBytes is Envoy's default.
+	connectionBufferBytes = 1 << 20
+	// requestsPerCycle is how many requests Envoy takes from one connection before it turns to the others.
+	requestsPerCycle    = 1
+	requestsPerCycleKey = "http.max_requests_per_io_cycle"
+)
 
 const (
 	headersTimeout = time.Minute
 	// longestSilence is long because an event stream may be quiet for long, and has no end.
 	longestSilence = time.Hour
+	// noTimeout is how Envoy is told to turn a timeout off.
+	noTimeout time.Duration = 0
 )
 
 // Gateway is what a whole bootstrap needs beyond Options.
@@ -35,73 +53,99 @@ type Gateway struct {
 }
 
 // Bootstrap returns the configuration of an Envoy that limits all traffic to one upstream.
-func Bootstrap(o Options, gateway Gateway) ([]byte, error) {
+func Bootstrap(options Options, gateway Gateway) ([]byte, error) {
+	g := generator{Options: options, output: outputBootstrap}
 	upstream := newCluster(upstreamCluster, gateway.Upstream)
-	upstream.CircuitBreakers = openBreakers()
+	upstream.CircuitBreakers = unlimitedBreakers()
 	bootstrap := &bootstrapv3.Bootstrap{
 		StaticResources: &bootstrapv3.Bootstrap_StaticResources{
-			Listeners: []*listenerv3.Listener{{
-				Name: "ingress", Address: gateway.Listen.socket(),
-				FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{networkFilter(o.connectionManager(gateway))}}},
-			}},
-			Clusters: append(o.clusters(), upstream),
+			Listeners: []*listenerv3.Listener{g.listener(gateway)},
+			Clusters:  append(g.clusters(), upstream),
 		},
 		OverloadManager: gateway.overloadManager(),
-		// One connection's flood of requests must not keep Envoy from reading the service's answers.
-		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
-			Name: "static",
-			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{
-				Fields: map[string]*structpb.Value{"http.max_requests_per_io_cycle": structpb.NewNumberValue(1)},
-			}},
-		}}},
+		LayeredRuntime:  layeredRuntime(),
 	}
 	if gateway.Admin.Host != "" {
 		bootstrap.Admin = &bootstrapv3.Admin{Address: gateway.Admin.socket()}
 	}
-	return render(o.heading("envoy"), message{bootstrap})
+	return render(g.heading(), yamlMessage{Message: bootstrap})
+}
+
+func layeredRuntime() *bootstrapv3.LayeredRuntime {
+	settings := &structpb.Struct{Fields: map[string]*structpb.Value{
+		requestsPerCycleKey: structpb.NewNumberValue(requestsPerCycle),
+	}}
+	return &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
+		Name:           "static",
+		LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: settings},
+	}}}
+}
+
+func (g generator) listener(gateway Gateway) *listenerv3.Listener {
+	manager := networkFilter(g.connectionManager(gateway))
+	return &listenerv3.Listener{
+		Name:         listenerName,
+		Address:      gateway.Listen.socket(),
+		FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{manager}}},
+	}
 }
 
 func networkFilter(manager *hcmv3.HttpConnectionManager) *listenerv3.Filter {
-	return &listenerv3.Filter{Name: connectionManager, ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: pack(manager)}}
+	return &listenerv3.Filter{
+		Name:       connectionManagerName,
+		ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: typedConfig(manager)},
+	}
 }
 
-func (o Options) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManager {
+func (g generator) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManager {
+	router := httpFilter(routerName, &routerv3.Router{})
 	return &hcmv3.HttpConnectionManager{
-		StatPrefix:        "ingress",
+		StatPrefix:        listenerName,
 		UseRemoteAddress:  wrapperspb.Bool(true),
-		XffNumTrustedHops: uint32(o.Chain.Identity.IP.TrustedHops),
+		XffNumTrustedHops: uint32(g.Chain.Identity.IP.TrustedHops),
 		NormalizePath:     wrapperspb.Bool(true),
 		MergeSlashes:      true,
-		// An idle timeout here would shrink with those of uploads, so these two and the route's stand in for it.
-		StreamIdleTimeout:     durationpb.New(0),
+		// Envoy shortens every idle timeout as its memory fills, which is meant only for large uploads.
+		// So this one is off, and the next two and that of ordinaryRoute do its work.
+		StreamIdleTimeout:     durationpb.New(noTimeout),
 		RequestHeadersTimeout: durationpb.New(headersTimeout),
 		StreamFlushTimeout:    durationpb.New(longestSilence),
 		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
-			MaxConcurrentStreams: wrapperspb.UInt32(100), InitialStreamWindowSize: wrapperspb.UInt32(bufferLimit),
+			MaxConcurrentStreams:    wrapperspb.UInt32(maxStreamsPerConnection),
+			InitialStreamWindowSize: wrapperspb.UInt32(connectionBufferBytes),
 		},
-		AccessLog: o.accessLog(gateway.AccessLog),
-		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{
-			Name: "all", Domains: []string{"*"}, TypedPerFilterConfig: o.corsPolicy(),
-			Routes: append(gateway.uploadRoutes(), ordinaryRoute()),
-		}}}},
-		HttpFilters: append(withUploadRouting(o.wholeChain()), httpFilter(filterRouter, &routerv3.Router{})),
+		AccessLog:      g.accessLog(gateway.AccessLog),
+		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: g.routes(gateway)},
+		HttpFilters:    append(g.httpFilters(allFilters), router),
 	}
+}
+
+func (g generator) routes(gateway Gateway) *routev3.RouteConfiguration {
+	return &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{
+		Name:                 "all",
+		Domains:              []string{"*"},
+		TypedPerFilterConfig: g.corsPolicy(),
+		Routes:               append(gateway.uploadRoutes(), ordinaryRoute()),
+	}}}
+}
+
+// ordinaryRoute takes every request that is not an upload at the moment.
+func ordinaryRoute() *routev3.Route {
+	route := upstreamRoute()
+	action := route.GetRoute()
+	// Without this, a request that comes back from an upload's route would keep that route's timer.
+	action.IdleTimeout = durationpb.New(noTimeout)
+	// This ends a response that has fallen silent. It names no condition for a retry, and so retries nothing.
+	action.RetryPolicy = &routev3.RetryPolicy{PerTryIdleTimeout: durationpb.New(longestSilence)}
+	return route
 }
 
 func upstreamRoute() *routev3.Route {
 	return &routev3.Route{
-		Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
+		Match: matchAllPaths(),
 		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
-			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: upstreamCluster}, Timeout: durationpb.New(0),
+			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: upstreamCluster},
+			Timeout:          durationpb.New(noTimeout),
 		}},
 	}
-}
-
-// ordinaryRoute ends a response that has fallen silent. Its retry policy names no condition, and so retries nothing.
-func ordinaryRoute() *routev3.Route {
-	route := upstreamRoute()
-	// Without this a request that comes back from an upload's route would keep that one's timer.
-	route.GetRoute().IdleTimeout = durationpb.New(0)
-	route.GetRoute().RetryPolicy = &routev3.RetryPolicy{PerTryIdleTimeout: durationpb.New(longestSilence)}
-	return route
 }

@@ -6,11 +6,14 @@ import (
 	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"envoy-rls/jwtclaims"
 )
+
+const reverseOrderNote = "Each INSERT_FIRST goes before the last, so those filters are listed in reverse."
 
 // Workload is the proxies that get the filters.
 type Workload struct {
@@ -18,6 +21,14 @@ type Workload struct {
 	Selector        map[string]string
 	// Sidecar limits what comes in to the selected pods. Otherwise they are gateways.
 	Sidecar bool
+}
+
+// contexts are Istio's names for the side of the proxies that takes requests, and the side that makes calls.
+func (w Workload) contexts() (inbound, outbound string) {
+	if w.Sidecar {
+		return "SIDECAR_INBOUND", "SIDECAR_OUTBOUND"
+	}
+	return "GATEWAY", "GATEWAY"
 }
 
 // These are the parts of Istio's EnvoyFilter that we use. A test decodes them into Istio's own types.
@@ -38,7 +49,7 @@ type (
 	}
 	patch struct {
 		Operation string
-		Value     message
+		Value     yamlMessage
 	}
 	patchMatch struct {
 		Context  string
@@ -54,72 +65,80 @@ type (
 )
 
 // Istio returns an EnvoyFilter.
-//
-// Istio builds its own filters first, and a patch that matches nothing is silent. So the patches lean on
-// nothing but the start of the chain and the router: the front part goes before Istio's authentication,
-// and the back part after its authorization and CORS.
-func Istio(o Options, workload Workload) ([]byte, error) {
-	resource := envoyFilter{APIVersion: "networking.istio.io/v1alpha3", Kind: "EnvoyFilter"}
-	resource.Metadata.Name, resource.Metadata.Namespace = workload.Name, workload.Namespace
-	resource.Spec.WorkloadSelector.Labels = workload.Selector
-	add := func(applyTo string, match patchMatch, operation string, value proto.Message) {
-		resource.Spec.ConfigPatches = append(resource.Spec.ConfigPatches, configPatch{applyTo, match, patch{operation, message{value}}})
-	}
-	inbound, outbound := patchMatch{Context: "GATEWAY"}, patchMatch{Context: "GATEWAY"}
-	if workload.Sidecar {
-		inbound.Context, outbound.Context = "SIDECAR_INBOUND", "SIDECAR_OUTBOUND"
-	}
-	manager := inbound
-	manager.Listener.FilterChain.Filter.Name = connectionManager
-	router := manager
-	router.Listener.FilterChain.Filter.SubFilter.Name = filterRouter
-
-	front, back := o.filters()
-	if err := embedKeyFiles(slices.Concat(front, back)); err != nil {
+func Istio(options Options, workload Workload) ([]byte, error) {
+	// A mesh's proxies do not have the operator's files.
+	keySets, err := readKeyFiles(options.Chain.Identity.Issuers)
+	if err != nil {
 		return nil, err
 	}
-	for _, filter := range slices.Backward(front) {
-		add("HTTP_FILTER", manager, "INSERT_FIRST", filter)
-	}
-	for _, filter := range back {
-		add("HTTP_FILTER", router, "INSERT_BEFORE", filter)
-	}
-	if source := o.Chain.Identity.IP; source.Resolved {
-		add("NETWORK_FILTER", manager, "MERGE", networkFilter(&hcmv3.HttpConnectionManager{
-			UseRemoteAddress: wrapperspb.Bool(true), XffNumTrustedHops: uint32(source.TrustedHops),
-		}))
-	}
-	if policy := o.corsPolicy(); policy != nil {
-		add("VIRTUAL_HOST", inbound, "MERGE", &routev3.VirtualHost{TypedPerFilterConfig: policy})
-	}
-	// Clusters of our own have health checks and open breakers, whatever the mesh's rules and scoping say.
-	for _, cluster := range o.clusters() {
-		add("CLUSTER", outbound, "ADD", cluster)
-	}
-	notes := []string{
-		o.heading("istio"), "Each INSERT_FIRST goes before the last, so those filters are listed in reverse.",
-		"", uploadNote,
-	}
-	return render(strings.Join(notes, "\n"), resource)
+	g := generator{Options: options, output: outputIstio, embeddedKeySets: keySets}
+
+	resource := envoyFilter{APIVersion: "networking.istio.io/v1alpha3", Kind: "EnvoyFilter"}
+	resource.Metadata.Name = workload.Name
+	resource.Metadata.Namespace = workload.Namespace
+	resource.Spec.WorkloadSelector.Labels = workload.Selector
+	resource.Spec.ConfigPatches = g.configPatches(workload)
+
+	comment := g.heading() + "\n" + reverseOrderNote + "\n\n" + uploadNote
+	return render(comment, resource)
 }
 
-// embedKeyFiles puts key sets in the resource, since a mesh's proxies do not have the operator's files.
-func embedKeyFiles(filters []*hcmv3.HttpFilter) error {
-	for _, filter := range filters {
-		var config jwtv3.JwtAuthentication
-		if filter.GetTypedConfig().UnmarshalTo(&config) != nil {
+// configPatches puts the front of the chain before Istio's authentication, and the back after its authorization
+// and CORS. They name none of Istio's filters, which may be absent: a patch that matches nothing fails in silence.
+// They rely only on the start of the list, and on the router.
+func (g generator) configPatches(workload Workload) []configPatch {
+	inbound, outbound := workload.contexts()
+	atManager := patchMatch{Context: inbound}
+	atManager.Listener.FilterChain.Filter.Name = connectionManagerName
+	atRouter := atManager
+	atRouter.Listener.FilterChain.Filter.SubFilter.Name = routerName
+
+	var patches []configPatch
+	for _, front := range slices.Backward(g.httpFilters(frontFilters)) {
+		patches = append(patches, newPatch("HTTP_FILTER", atManager, "INSERT_FIRST", front))
+	}
+	for _, back := range g.httpFilters(backFilters) {
+		patches = append(patches, newPatch("HTTP_FILTER", atRouter, "INSERT_BEFORE", back))
+	}
+	address := g.Chain.Identity.IP
+	if address.Resolved {
+		manager := networkFilter(&hcmv3.HttpConnectionManager{
+			UseRemoteAddress:  wrapperspb.Bool(true),
+			XffNumTrustedHops: uint32(address.TrustedHops),
+		})
+		patches = append(patches, newPatch("NETWORK_FILTER", atManager, "MERGE", manager))
+	}
+	if len(g.CORSOrigins) > 0 {
+		host := &routev3.VirtualHost{TypedPerFilterConfig: g.corsPolicy()}
+		patches = append(patches, newPatch("VIRTUAL_HOST", patchMatch{Context: inbound}, "MERGE", host))
+	}
+	// Clusters of our own have health checks and unlimited breakers, whatever the mesh's rules and scoping say.
+	for _, cluster := range g.clusters() {
+		patches = append(patches, newPatch("CLUSTER", patchMatch{Context: outbound}, "ADD", cluster))
+	}
+	return patches
+}
+
+func newPatch(applyTo string, match patchMatch, operation string, value proto.Message) configPatch {
+	return configPatch{
+		ApplyTo: applyTo,
+		Match:   match,
+		Patch:   patch{Operation: operation, Value: yamlMessage{Message: value}},
+	}
+}
+
+// readKeyFiles returns the content of the issuers' key files, by path.
+func readKeyFiles(issuers []jwtclaims.Issuer) (map[string]string, error) {
+	keySets := map[string]string{}
+	for _, issuer := range issuers {
+		if issuer.KeysFile == "" {
 			continue
 		}
-		for _, provider := range config.GetProviders() {
-			if path := provider.GetLocalJwks().GetFilename(); path != "" {
-				keys, err := os.ReadFile(path)
-				if err != nil {
-					return err
-				}
-				provider.GetLocalJwks().Specifier = inline(strings.ToValidUTF8(string(keys), "")).GetSpecifier()
-			}
+		content, err := os.ReadFile(issuer.KeysFile)
+		if err != nil {
+			return nil, err
 		}
-		filter.ConfigType = httpFilter(filter.GetName(), &config).GetConfigType()
+		keySets[issuer.KeysFile] = strings.ToValidUTF8(string(content), "")
 	}
-	return nil
+	return keySets, nil
 }

@@ -10,145 +10,135 @@ import (
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
 	exprv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/rate_limit_descriptors/expr/v3"
 	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/type/metadata/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/envoy/chain"
 )
 
+// The guard, limit and settle filters are all Envoy's rate-limit filter. This file has what they share.
+
 // callTimeout is far above Envoy's 20 ms. A call that times out lets its request through, and in a flood many would.
 const callTimeout = 5 * time.Second
 
-const hasAuthorization = "'authorization' in request.headers"
+const (
+	// celHasAuthorization is true for a request with that header, whatever it holds.
+	celHasAuthorization = "'" + authorizationHeader + "' in request.headers"
+	// celResolvedAddress is the address that Envoy finds behind the trusted proxies, such as 192.0.2.1:0.
+	celResolvedAddress = "source.address"
+	// celFailure always fails, since there is no such namespace.
+	celFailure = "metadata.filter_metadata['none'].none"
+)
 
-type action = routev3.RateLimit_Action
-
-// Whether an action without a value leaves out its entry, or drops its whole descriptor.
-const optional, required = true, false
-
-func (o Options) rateLimit(statPrefix string, descriptors ...*routev3.RateLimit) *ratelimitv3.RateLimit {
+// rateLimitFilter sends the descriptors in one call. It makes no call when all of them are dropped.
+func (g generator) rateLimitFilter(statPrefix string, sent ...*routev3.RateLimit) *ratelimitv3.RateLimit {
 	return &ratelimitv3.RateLimit{
-		Domain: o.Chain.Domain, StatPrefix: statPrefix, Timeout: durationpb.New(callTimeout), RateLimits: descriptors,
+		Domain:     g.Chain.Domain,
+		StatPrefix: statPrefix,
+		Timeout:    durationpb.New(callTimeout),
+		RateLimits: sent,
 		RateLimitService: &ratelimitconfigv3.RateLimitServiceConfig{
-			TransportApiVersion: corev3.ApiVersion_V3, GrpcService: grpcService(serviceCluster, callTimeout),
+			TransportApiVersion: corev3.ApiVersion_V3,
+			GrpcService:         grpcService(rateLimitCluster, callTimeout),
 		},
 	}
 }
 
-func (o Options) limit() *ratelimitv3.RateLimit {
-	identity := o.Chain.Identity
-	actions := append([]*action{constant(chain.EntryChain, o.Chain.Fingerprint())}, o.requestActions()...)
-	for _, claim := range identity.Claims {
-		actions = append(actions, fact(claim.Entry))
-	}
-	for _, source := range identity.Headers {
-		actions = append(actions, header(source.Entry, source.Header))
-	}
-	main := &routev3.RateLimit{Actions: actions}
-	config := o.rateLimit("limit", main)
-	if len(identity.Issuers) > 0 {
-		main.Actions = append(main.Actions, metadata(chain.EntryAuthError, optional, claimsNamespace, failureKey, "message"),
-			expression(descriptors.EntryHasAuthorization, optional, hasAuthorization))
-		config.RateLimits = append(config.RateLimits, oddAuthorization())
-	}
-	config.RateLimitedAsResourceExhausted = true
-	if o.FailClosed {
-		config.FailureModeDeny, config.StatusOnError = true, &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable}
-	}
-	return config
-}
+// entryAction tells Envoy how to make one entry of a descriptor.
+type entryAction = routev3.RateLimit_Action
 
-// guard always fails open, since limit follows.
-func (o Options) guard() *ratelimitv3.RateLimit {
-	hasCredential := hasAuthorization + " || request.query.contains('" + descriptors.TokenParameter + "=')"
-	if o.Chain.Identity.Metadata.Namespace != "" {
-		// The operator's own filter may find a credential anywhere, and only a preflight is sure to have none.
-		hasCredential = hasAuthorization + " || request.method != 'OPTIONS'"
-	}
-	actions := append([]*action{stageIf(chain.StageGuard, hasCredential)}, o.requestActions()...)
-	config := o.rateLimit("guard", &routev3.RateLimit{Actions: actions})
-	config.RateLimitedAsResourceExhausted = true
-	return config
-}
+// whenAbsent is what Envoy does when it finds no value for an entry.
+type whenAbsent int
 
-// settle makes no call for a request without a ticket, because each descriptor requires one.
-func (o Options) settle() *ratelimitv3.RateLimit {
-	atEnd := func(stage *action, ticket string, more ...*action) *routev3.RateLimit {
-		return &routev3.RateLimit{
-			ApplyOnStreamDone: true, Actions: append([]*action{metadata(ticket, required, chain.TicketNamespace, ticket), stage}, more...),
-		}
-	}
-	outcome := []*action{expression(chain.EntryStatus, optional, "response.code")}
-	for _, source := range o.Chain.CostSources {
-		if source.Header != "" {
-			outcome = append(outcome, metadata(source.Entry(), optional, ownNamespace, source.Entry()))
-		} else {
-			// As a double it would be printed with six digits.
-			text := fmt.Sprintf("int(metadata.filter_metadata['%s']['%s'])", source.Metadata.Namespace, source.Metadata.Key)
-			outcome = append(outcome, expression(source.Entry(), optional, text))
-		}
-	}
-	config := o.rateLimit("settle",
-		atEnd(constant(chain.EntryStage, string(chain.StageRelease)), chain.KeyLease),
-		atEnd(constant(chain.EntryStage, string(chain.StageCharge)), chain.KeyCharge, outcome...))
-	if o.Chain.Guard {
-		rejected := fmt.Sprintf("(response.code == 401 || response.code == 403) && !('%s' in metadata.filter_metadata['%s'])",
-			chain.KeyDecided, chain.TicketNamespace)
-		config.RateLimits = append(config.RateLimits, atEnd(stageIf(chain.StageRejected, rejected), chain.KeyGuarded))
-	}
-	return config
-}
+const (
+	// orNoEntry sends the descriptor without the entry.
+	orNoEntry whenAbsent = iota
+	// orNoDescriptor drops the whole descriptor.
+	orNoDescriptor
+)
 
-func (o Options) requestActions() []*action {
-	class := metadata(descriptors.EntryRouteClass, optional, ownNamespace, descriptors.EntryRouteClass)
+// requestEntries are those that are known before any credential is verified.
+func (g generator) requestEntries() []*entryAction {
+	class := metadataEntry(descriptors.EntryRouteClass, orNoEntry, ownNamespace, descriptors.EntryRouteClass)
 	class.GetMetadata().Source = routev3.RateLimit_Action_MetaData_ROUTE_ENTRY
-	address := fact(descriptors.EntryRemoteAddress)
-	if source := o.Chain.Identity.IP; source.Header != "" {
-		// Unlike the request_headers action, this joins a repeated header, and so shows it for what it is.
-		address = expression(descriptors.EntryForwardedIP, optional, fmt.Sprintf("request.headers['%s']", source.Header))
-	} else if source.Resolved {
-		address = expression(descriptors.EntryRemoteAddress, optional, "source.address")
-	}
-	return []*action{
-		class, header(descriptors.EntryHost, ":authority"), header(descriptors.EntryMethod, ":method"), header(descriptors.EntryPath, ":path"), address,
+	return []*entryAction{
+		class,
+		headerEntry(descriptors.EntryHost, ":authority"),
+		headerEntry(descriptors.EntryMethod, ":method"),
+		headerEntry(descriptors.EntryPath, ":path"),
+		g.addressEntry(),
 	}
 }
 
-func constant(entry, value string) *action {
-	return &action{ActionSpecifier: &routev3.RateLimit_Action_GenericKey_{
+func (g generator) addressEntry() *entryAction {
+	source := g.Chain.Identity.IP
+	switch {
+	case source.Header != "":
+		// CEL joins a repeated header with commas, so the service can tell. headerEntry would give only the first.
+		allValues := "request.headers['" + source.Header + "']"
+		return celEntry(descriptors.EntryForwardedIP, orNoEntry, allValues)
+	case source.Resolved:
+		return celEntry(descriptors.EntryRemoteAddress, orNoEntry, celResolvedAddress)
+	default:
+		return factEntry(descriptors.EntryRemoteAddress)
+	}
+}
+
+func stageEntry(stage chain.Stage) *entryAction {
+	return constantEntry(chain.EntryStage, string(stage))
+}
+
+// stageEntryIf drops its descriptor unless the condition, which is CEL, holds.
+// Envoy has no action for that, so the expression is made to fail: CONDITION ? 'guard' : FAILURE.
+func stageEntryIf(stage chain.Stage, condition string) *entryAction {
+	stageOrFailure := fmt.Sprintf("%s ? '%s' : %s", condition, stage, celFailure)
+	return celEntry(chain.EntryStage, orNoDescriptor, stageOrFailure)
+}
+
+func factEntry(entry string) *entryAction { return celEntry(entry, orNoEntry, celFact(entry)) }
+
+func constantEntry(entry, value string) *entryAction {
+	return &entryAction{ActionSpecifier: &routev3.RateLimit_Action_GenericKey_{
 		GenericKey: &routev3.RateLimit_Action_GenericKey{DescriptorKey: entry, DescriptorValue: value},
 	}}
 }
 
-func header(entry, name string) *action {
-	return &action{ActionSpecifier: &routev3.RateLimit_Action_RequestHeaders_{
-		RequestHeaders: &routev3.RateLimit_Action_RequestHeaders{DescriptorKey: entry, HeaderName: name, SkipIfAbsent: true},
+func headerEntry(entry, header string) *entryAction {
+	return &entryAction{ActionSpecifier: &routev3.RateLimit_Action_RequestHeaders_{
+		RequestHeaders: &routev3.RateLimit_Action_RequestHeaders{
+			DescriptorKey: entry,
+			HeaderName:    header,
+			SkipIfAbsent:  true,
+		},
 	}}
 }
 
-func metadata(entry string, isOptional bool, namespace string, path ...string) *action {
-	key := &metadatav3.MetadataKey{Key: namespace}
-	for _, name := range path {
-		key.Path = append(key.Path, &metadatav3.MetadataKey_PathSegment{Segment: &metadatav3.MetadataKey_PathSegment_Key{Key: name}})
+func metadataEntry(entry string, absent whenAbsent, namespace string, keys ...string) *entryAction {
+	place := &metadatav3.MetadataKey{Key: namespace}
+	for _, key := range keys {
+		segment := &metadatav3.MetadataKey_PathSegment{Segment: &metadatav3.MetadataKey_PathSegment_Key{Key: key}}
+		place.Path = append(place.Path, segment)
 	}
-	return &action{ActionSpecifier: &routev3.RateLimit_Action_Metadata{
-		Metadata: &routev3.RateLimit_Action_MetaData{DescriptorKey: entry, MetadataKey: key, SkipIfAbsent: isOptional},
+	return &entryAction{ActionSpecifier: &routev3.RateLimit_Action_Metadata{
+		Metadata: &routev3.RateLimit_Action_MetaData{
+			DescriptorKey: entry,
+			MetadataKey:   place,
+			SkipIfAbsent:  absent == orNoEntry,
+		},
 	}}
 }
 
-func expression(entry string, isOptional bool, text string) *action {
-	return &action{ActionSpecifier: &routev3.RateLimit_Action_Extension{Extension: &corev3.TypedExtensionConfig{
-		Name:        "envoy.rate_limit_descriptors.expr",
-		TypedConfig: pack(&exprv3.Descriptor{DescriptorKey: entry, SkipIfError: isOptional, ExprSpecifier: &exprv3.Descriptor_Text{Text: text}}),
-	}}}
-}
-
-func fact(entry string) *action {
-	return expression(entry, optional, fmt.Sprintf("filter_state['%s']", factKey(entry)))
-}
-
-// stageIf drops its descriptor unless the condition holds, by way of a look-up that fails.
-func stageIf(stage chain.Stage, condition string) *action {
-	return expression(chain.EntryStage, required, fmt.Sprintf("%s ? '%s' : metadata.filter_metadata['none'].none", condition, stage))
+// celEntry has no value when its expression fails.
+func celEntry(entry string, absent whenAbsent, expression string) *entryAction {
+	config := &exprv3.Descriptor{
+		DescriptorKey: entry,
+		ExprSpecifier: &exprv3.Descriptor_Text{Text: expression},
+		SkipIfError:   absent == orNoEntry,
+	}
+	return &entryAction{ActionSpecifier: &routev3.RateLimit_Action_Extension{
+		Extension: &corev3.TypedExtensionConfig{
+			Name:        "envoy.rate_limit_descriptors.expr",
+			TypedConfig: typedConfig(config),
+		},
+	}}
 }

@@ -6,38 +6,62 @@ import (
 )
 
 // uploadNote is for an Envoy whose routes and bootstrap are not ours.
-const uploadNote = `Envoy holds each body that a limit reads, and these filters cannot end one that stalls.
-If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.
-To bound their memory too, see what ` + "`envoy-rls generate envoy`" + ` prints for routes and overload_manager.`
+const uploadNote = "Envoy holds each body that a limit reads, and these filters cannot end one that stalls.\n" +
+	"If no route takes long uploads or streaming requests, set request_timeout on the HTTP connection manager.\n" +
+	"To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager."
 
+// snippet has the parts to paste, each under the key that it has in Envoy's configuration.
 type snippet struct {
-	Filters     []message          `yaml:"http_filters"`
-	VirtualHost map[string]message `yaml:"typed_per_filter_config,omitempty"`
-	Clusters    []message          `yaml:"clusters"`
+	Filters         []yamlMessage          `yaml:"http_filters"`
+	PerFilterConfig map[string]yamlMessage `yaml:"typed_per_filter_config,omitempty"`
+	Clusters        []yamlMessage          `yaml:"clusters"`
 }
 
 // Filters returns the filters and clusters to paste into an Envoy that exists.
-func Filters(o Options) ([]byte, error) {
-	parts := snippet{Filters: messages(o.wholeChain()), Clusters: messages(o.clusters())}
-	notes := []string{
-		o.heading("filters"), "",
+func Filters(options Options) ([]byte, error) {
+	g := generator{Options: options, output: outputSnippet}
+	parts := snippet{
+		Filters:         yamlMessages(g.httpFilters(allFilters)),
+		PerFilterConfig: map[string]yamlMessage{},
+		Clusters:        yamlMessages(g.clusters()),
+	}
+	for filterName, config := range g.corsPolicy() {
+		parts.PerFilterConfig[filterName] = yamlMessage{Message: config}
+	}
+	paragraphs := []string{g.heading(), g.pastingNote(), g.settingsNote(), uploadNote}
+	return render(strings.Join(paragraphs, "\n\n"), parts)
+}
+
+// pastingNote says where each part goes.
+func (g generator) pastingNote() string {
+	lines := []string{
 		"Put http_filters before the router, in this order, and after your own cors filter if you have one.",
 		"Put clusters among your clusters.",
 	}
-	if policy := o.corsPolicy(); policy != nil {
-		parts.VirtualHost = map[string]message{filterCORS: {policy[filterCORS]}}
-		notes = append(notes, "Put typed_per_filter_config on each virtual host.")
+	if len(g.CORSOrigins) > 0 {
+		lines = append(lines, "Put typed_per_filter_config on each virtual host.")
 	}
-	notes = append(notes, "", "A filter cannot set these, so set them yourself. On the HTTP connection manager:")
-	if source := o.Chain.Identity.IP; source.Resolved {
-		notes = append(notes, "  use_remote_address: true", fmt.Sprint("  xff_num_trusted_hops: ", source.TrustedHops))
+	return strings.Join(lines, "\n")
+}
+
+// settingsNote lists what Bootstrap sets outside the filters and clusters.
+func (g generator) settingsNote() string {
+	lines := []string{"A filter cannot set these, so set them yourself. On the HTTP connection manager:"}
+	address := g.Chain.Identity.IP
+	if address.Resolved {
+		lines = append(lines,
+			"  use_remote_address: true",
+			fmt.Sprintf("  xff_num_trusted_hops: %d", address.TrustedHops),
+		)
 	}
-	notes = append(notes,
+	lines = append(lines,
 		"  normalize_path: true",
 		"  merge_slashes: true",
-		fmt.Sprintf("  http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: %d }", bufferLimit),
-		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.", bufferLimit),
-		"In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.")
-	notes = append(notes, "", uploadNote)
-	return render(strings.Join(notes, "\n"), parts)
+		fmt.Sprintf("  http2_protocol_options: { max_concurrent_streams: %d, initial_stream_window_size: %d }",
+			maxStreamsPerConnection, connectionBufferBytes),
+		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.",
+			connectionBufferBytes),
+		fmt.Sprintf("In a layer of layered_runtime, %s: %d.", requestsPerCycleKey, requestsPerCycle),
+	)
+	return strings.Join(lines, "\n")
 }

@@ -14,7 +14,7 @@ import (
 	"envoy-rls/envoy/chain"
 )
 
-// This file bounds the time and the memory of uploads: the requests whose bodies Envoy holds for the body stage.
+// This file bounds the time and the memory of uploads: the requests whose bodies Envoy holds for the body filter.
 //
 // Only a route can give some requests a timeout and others none. So a request moves to a route for uploads just
 // before the body filter, and back just after it. Only large uploads have an idle timeout, which is the one timer
@@ -33,7 +33,8 @@ const (
 	// heapCheckInterval bounds how far fast uploads can take the heap past its limit.
 	heapCheckInterval = 50 * time.Millisecond
 	// Between these shares of the heap's limit, the idle timeout falls from its full length to nothing.
-	heapGettingFull, heapFull = 0.5, 1.0
+	heapGettingFull = 0.5
+	heapFull        = 1.0
 	// heapWorthShrinking is the share of the limit from which Envoy gives freed memory back to the system.
 	heapWorthShrinking = 0.25
 )
@@ -44,16 +45,20 @@ func (g Gateway) uploadRoutes() []*routev3.Route {
 	uploadRoute := func(name string) *routev3.Route {
 		route := upstreamRoute()
 		route.Name = name
-		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{metadataIsTrue(ownNamespace, uploadingKey)}
+		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{matchMetadataTrue(ownNamespace, uploadingKey)}
 		route.GetRoute().MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: timeout}
 		return route
 	}
+
+	// A range does not include its end.
 	smallSizes := &typev3.Int64Range{End: chain.SmallBody + 1}
 	small := uploadRoute("small-upload")
 	small.Match.Headers = []*routev3.HeaderMatcher{{
 		Name:                 "content-length",
 		HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: smallSizes},
 	}}
+
+	// This one also takes a body of unknown length.
 	large := uploadRoute("large-upload")
 	large.GetRoute().IdleTimeout = timeout
 	return []*routev3.Route{small, large}
@@ -64,7 +69,8 @@ func (g Gateway) overloadManager() *overloadv3.OverloadManager {
 	return &overloadv3.OverloadManager{
 		RefreshInterval: durationpb.New(heapCheckInterval),
 		ResourceMonitors: []*overloadv3.ResourceMonitor{{
-			Name: heapMonitor, ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: pack(heap)},
+			Name:       heapMonitor,
+			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: typedConfig(heap)},
 		}},
 		Actions: []*overloadv3.OverloadAction{dropLargeUploads(), shrinkHeap()},
 	}
@@ -79,7 +85,7 @@ func dropLargeUploads() *overloadv3.OverloadAction {
 	return &overloadv3.OverloadAction{
 		Name:     "envoy.overload_actions.reduce_timeouts",
 		Triggers: []*overloadv3.Trigger{{Name: heapMonitor, TriggerOneof: &overloadv3.Trigger_Scaled{Scaled: filling}}},
-		TypedConfig: pack(&overloadv3.ScaleTimersOverloadActionConfig{
+		TypedConfig: typedConfig(&overloadv3.ScaleTimersOverloadActionConfig{
 			TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{idleTimer},
 		}),
 	}

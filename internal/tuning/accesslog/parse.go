@@ -11,11 +11,9 @@ import (
 	"envoy-rls/descriptors"
 )
 
-const fieldTime = "start_time"
-
 // aliases are the names that Istio's JSON format, and other common ones, use.
 var aliases = map[string]string{
-	"time": fieldTime, "timestamp": fieldTime, "@timestamp": fieldTime, "status": FieldStatus, "jti": descriptors.EntryTokenID,
+	"time": FieldStartTime, "timestamp": FieldStartTime, "@timestamp": FieldStartTime, "status": FieldStatus, "jti": descriptors.EntryTokenID,
 	"authority": descriptors.EntryHost, ":authority": descriptors.EntryHost, "x-envoy-origin-path": descriptors.EntryPath,
 	"downstream_remote_address": descriptors.EntryRemoteAddress, "x-forwarded-for": FieldForwardedFor,
 }
@@ -61,7 +59,7 @@ func (p *parser) parse(line []byte) (Record, error) {
 
 // set takes an empty value, or Envoy's "-", as a field that this request lacks.
 func (p *parser) set(name string, value []byte) {
-	if name == fieldTime {
+	if name == FieldStartTime {
 		_ = p.started.UnmarshalText(value) // A zero time is reported.
 		return
 	}
@@ -140,7 +138,7 @@ func (p *parser) parseText(line []byte) error {
 	if len(request) != 3 || len(outcome) < 2 || len(timing) < 4 {
 		return errFormat
 	}
-	p.set(fieldTime, bytes.Trim(parts[0], "[] "))
+	p.set(FieldStartTime, bytes.Trim(parts[0], "[] "))
 	p.set(descriptors.EntryMethod, request[0])
 	p.set(descriptors.EntryPath, request[1])
 	p.set(descriptors.EntryHost, parts[len(parts)-4])

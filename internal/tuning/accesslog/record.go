@@ -10,7 +10,8 @@ import (
 
 // The fields of a record besides a request's entries.
 const (
-	FieldStatus = "response_code"
+	FieldStartTime = "start_time"
+	FieldStatus    = "response_code"
 	// FieldDuration is in milliseconds.
 	FieldDuration = "duration"
 	// FieldForwardedFor is the whole header, as the application got it.

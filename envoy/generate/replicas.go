@@ -10,6 +10,7 @@ import (
 	maglevv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/maglev/v3"
 	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -18,15 +19,17 @@ import (
 // This file says how Envoy reaches the replicas of the service.
 
 const (
-	serviceCluster = "envoy-rls"
-	// bodyCluster has connections of its own, so that large bodies never delay a limit call.
+	// rateLimitCluster takes the calls of the guard, limit and settle filters.
+	rateLimitCluster = "envoy-rls"
+	// bodyCluster has connections of its own, so that large bodies never delay those calls.
 	bodyCluster = "envoy-rls-body"
 )
 
 const (
 	// requestHeader picks the replica. Its value is the same on all calls of one request.
 	requestHeader = "x-envoy-rls-request"
-	// requestFormat ends in the nanosecond at which Envoy saw the request. A client could choose an x-request-id.
+	// requestFormat is the connection and the nanosecond at which Envoy saw the request, such as 17.123456789.
+	// An x-request-id would not do, since a client could choose it.
 	requestFormat = "%CONNECTION_ID%.%START_TIME(%9f)%"
 )
 
@@ -38,6 +41,14 @@ const (
 	retryPause = 5 * time.Millisecond
 	// replicaDraws is how often a retry draws a replica in search of one that the call has not tried.
 	replicaDraws = 10
+)
+
+const (
+	connectTimeout = time.Second
+	// healthCheckInterval is also how long a check may take.
+	healthCheckInterval  = time.Second
+	failedChecksToLeave  = 2
+	passedChecksToReturn = 1
 )
 
 func grpcService(cluster string, timeout time.Duration) *corev3.GrpcService {
@@ -53,7 +64,7 @@ func retryOnAnotherReplica(timeout time.Duration) *corev3.RetryPolicy {
 	untried := &corev3.RetryPolicy_RetryHostPredicate{
 		Name: "envoy.retry_host_predicates.previous_hosts",
 		ConfigType: &corev3.RetryPolicy_RetryHostPredicate_TypedConfig{
-			TypedConfig: pack(&previousv3.PreviousHostsPredicate{}),
+			TypedConfig: typedConfig(&previousv3.PreviousHostsPredicate{}),
 		},
 	}
 	return &corev3.RetryPolicy{
@@ -69,38 +80,61 @@ func retryOnAnotherReplica(timeout time.Duration) *corev3.RetryPolicy {
 	}
 }
 
-func (o Options) serviceCluster(name string) *clusterv3.Cluster {
-	second := durationpb.New(time.Second)
-	cluster := newCluster(name, o.Service...)
-	cluster.ConnectTimeout = second
-	cluster.CircuitBreakers = openBreakers()
+func (g generator) serviceClusters() []*clusterv3.Cluster {
+	rateLimit := g.serviceCluster(rateLimitCluster)
+	// With no healthy replica, a call fails at once. By default Envoy would try them all the same, and wait.
+	rateLimit.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 0}
+
+	body := g.serviceCluster(bodyCluster)
+	body.OutlierDetection = ejectAtFirstFailure()
+	return []*clusterv3.Cluster{rateLimit, body}
+}
+
+func (g generator) serviceCluster(name string) *clusterv3.Cluster {
+	cluster := newCluster(name, g.Service...)
+	cluster.ConnectTimeout = durationpb.New(connectTimeout)
+	cluster.CircuitBreakers = unlimitedBreakers()
 	cluster.LoadBalancingPolicy = oneReplicaForARequest()
 	// Workers would otherwise hear of a replica's health a second late.
 	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
-	// A failed check leaves connections open, so that a replica that drains can finish its calls.
-	cluster.HealthChecks = []*corev3.HealthCheck{{
-		Timeout: second, Interval: second, NoTrafficInterval: second,
-		UnhealthyThreshold: wrapperspb.UInt32(2), HealthyThreshold: wrapperspb.UInt32(1),
-		HealthChecker: &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: &corev3.HealthCheck_GrpcHealthCheck{}},
-	}}
+	cluster.HealthChecks = []*corev3.HealthCheck{healthCheck()}
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(floodProofHTTP2()),
+		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typedConfig(floodProofHTTP2()),
 	}
-	if o.ServiceTLS.CA != "" {
-		cluster.TransportSocket = clientTLS(o.Service[0], o.ServiceTLS, "h2")
+	if g.ServiceTLS.CA != "" {
+		cluster.TransportSocket = clientTLS(g.Service[0], g.ServiceTLS, "h2")
 	}
 	return cluster
 }
 
-// ejectAtFirstFailure is for the body stage, since Envoy keeps only 64 KiB of a call for a retry. It takes a replica
-// out at its first lost connection, where health checks need two seconds.
+// healthCheck leaves connections open when it fails, so that a replica that drains can finish its calls.
+func healthCheck() *corev3.HealthCheck {
+	interval := durationpb.New(healthCheckInterval)
+	overGRPC := &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: &corev3.HealthCheck_GrpcHealthCheck{}}
+	return &corev3.HealthCheck{
+		Timeout:            interval,
+		Interval:           interval,
+		NoTrafficInterval:  interval,
+		UnhealthyThreshold: wrapperspb.UInt32(failedChecksToLeave),
+		HealthyThreshold:   wrapperspb.UInt32(passedChecksToReturn),
+		HealthChecker:      overGRPC,
+	}
+}
+
+// ejectAtFirstFailure takes a replica out at its first lost connection, where health checks need two seconds.
+// Bodies need that, since Envoy cannot retry a call of over 64 KiB.
 func ejectAtFirstFailure() *clusterv3.OutlierDetection {
-	const ejection, mostEjectedPercent = 3 * time.Second, 50
+	const (
+		ejection = 3 * time.Second
+		// sweepInterval is how often Envoy looks for replicas whose ejection has ended.
+		sweepInterval      = time.Second
+		mostEjectedPercent = 50
+	)
 	never := wrapperspb.UInt32(0)
 	return &clusterv3.OutlierDetection{
 		SplitExternalLocalOriginErrors:  true,
 		ConsecutiveLocalOriginFailure:   wrapperspb.UInt32(1),
-		Interval:                        durationpb.New(time.Second),
+		Interval:                        durationpb.New(sweepInterval),
 		BaseEjectionTime:                durationpb.New(ejection),
 		MaxEjectionTime:                 durationpb.New(ejection),
 		MaxEjectionPercent:              wrapperspb.UInt32(mostEjectedPercent),
@@ -121,7 +155,8 @@ func oneReplicaForARequest() *clusterv3.LoadBalancingPolicy {
 	}}
 	return &clusterv3.LoadBalancingPolicy{Policies: []*clusterv3.LoadBalancingPolicy_Policy{{
 		TypedExtensionConfig: &corev3.TypedExtensionConfig{
-			Name: "envoy.load_balancing_policies.maglev", TypedConfig: pack(maglev),
+			Name:        "envoy.load_balancing_policies.maglev",
+			TypedConfig: typedConfig(maglev),
 		},
 	}}}
 }
@@ -130,7 +165,8 @@ func oneReplicaForARequest() *clusterv3.LoadBalancingPolicy {
 // cancels, so clients could reach them, and Envoy would then drop the connection with everybody's calls on it.
 func floodProofHTTP2() *httpv3.HttpProtocolOptions {
 	http2 := &corev3.Http2ProtocolOptions{
-		MaxOutboundFrames: wrapperspb.UInt32(beyondReach), MaxOutboundControlFrames: wrapperspb.UInt32(beyondReach),
+		MaxOutboundFrames:        wrapperspb.UInt32(practicallyUnlimited),
+		MaxOutboundControlFrames: wrapperspb.UInt32(practicallyUnlimited),
 	}
 	explicit := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
 		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{

@@ -1,0 +1,70 @@
+package generate
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	extauthzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"envoy-rls/envoy/chain"
+)
+
+const (
+	// bodyCallTimeout leaves a large body time to wait for its turn in the service.
+	bodyCallTimeout = 30 * time.Second
+
+	// leastBodyBuffer is the least that Envoy is told to buffer. The service enforces a MaxBody below it.
+	//
+	// While it waits for the limit filter's call, Envoy can take in over twice connectionBufferBytes, and then stops
+	// reading. It reads on only if that is less than half of this buffer. Otherwise the request hangs.
+	leastBodyBuffer = 6 * connectionBufferBytes
+
+	// bytesReceivedFormat is the size of the body that Envoy holds, such as 1024.
+	bytesReceivedFormat = "%BYTES_RECEIVED%"
+)
+
+// bodyFilter fails closed. It runs only once the limit filter has been answered,
+// so an outage of the service still fails open.
+func (g generator) bodyFilter() proto.Message {
+	maxBody := cmp.Or(g.MaxBody, DefaultMaxBody)
+	return &extauthzv3.ExtAuthz{
+		StatPrefix:                "body",
+		TransportApiVersion:       corev3.ApiVersion_V3,
+		Services:                  &extauthzv3.ExtAuthz_GrpcService{GrpcService: bodyService(maxBody)},
+		StatusOnError:             &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
+		FilterEnabledMetadata:     matchMetadataTrue(chain.TicketNamespace, chain.KeyBody),
+		MetadataContextNamespaces: []string{chain.TicketNamespace},
+		EncodeRawHeaders:          true,
+		AllowedHeaders:            &matcherv3.ListStringMatcher{Patterns: matchAnyOf(g.bodyHeaders())},
+		WithRequestBody: &extauthzv3.BufferSettings{
+			MaxRequestBytes: max(maxBody, leastBodyBuffer),
+			PackAsBytes:     true,
+		},
+	}
+}
+
+func bodyService(maxBody uint32) *corev3.GrpcService {
+	service := grpcService(bodyCluster, bodyCallTimeout)
+	service.Timeout = durationpb.New(bodyCallTimeout)
+	service.InitialMetadata = append(service.InitialMetadata,
+		&corev3.HeaderValue{Key: chain.HeaderMaxBody, Value: fmt.Sprint(maxBody)},
+		&corev3.HeaderValue{Key: chain.HeaderSize, Value: bytesReceivedFormat},
+		&corev3.HeaderValue{Key: chain.HeaderLane, Value: metadataFormat(chain.TicketNamespace, chain.KeyLane)},
+	)
+	return service
+}
+
+// bodyHeaders are sent with the body: those that say how to read it, and those by which a limit on it counts.
+func (g generator) bodyHeaders() []string {
+	names := []string{"content-type", "content-encoding", "upgrade", "x-envoy-auth-partial-body"}
+	for _, source := range g.Chain.BodyHeaders {
+		names = append(names, source.Header)
+	}
+	return names
+}

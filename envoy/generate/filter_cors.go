@@ -1,0 +1,38 @@
+package generate
+
+import (
+	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+)
+
+const (
+	corsFilterName = "envoy.filters.http.cors"
+
+	corsMethods        = "GET, HEAD, POST, PUT, PATCH, DELETE"
+	corsExposedHeaders = "RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset, Retry-After, " +
+		"WWW-Authenticate, Mcp-Session-Id"
+	// corsMaxAgeSeconds is how long a browser may keep the answer to a preflight.
+	corsMaxAgeSeconds = "600"
+)
+
+// needsCORSFilter is false under Istio, whose proxies have the filter already.
+func (g generator) needsCORSFilter() bool { return len(g.CORSOrigins) > 0 && g.output != outputIstio }
+
+// corsFilter has no settings of its own. It takes them from the virtual host.
+func (generator) corsFilter() proto.Message { return &corsv3.Cors{} }
+
+// corsPolicy is the typed_per_filter_config of a virtual host, or nil when there are no origins.
+func (g generator) corsPolicy() map[string]*anypb.Any {
+	if len(g.CORSOrigins) == 0 {
+		return nil
+	}
+	policy := &corsv3.CorsPolicy{
+		AllowOriginStringMatch: matchAnyOf(g.CORSOrigins),
+		AllowMethods:           corsMethods,
+		AllowHeaders:           "*",
+		ExposeHeaders:          corsExposedHeaders,
+		MaxAge:                 corsMaxAgeSeconds,
+	}
+	return map[string]*anypb.Any{corsFilterName: typedConfig(policy)}
+}

@@ -1,0 +1,70 @@
+package generate
+
+import (
+	"slices"
+
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
+	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/jwtclaims"
+)
+
+// scratchFact holds a wrapped claim from one step of the facts filter to the next.
+const scratchFact = "scratch"
+
+// operatorAuthenticates reports whether a filter of the operator's own puts claims in metadata.
+func (g generator) operatorAuthenticates() bool { return g.Chain.Identity.Metadata.Namespace != "" }
+
+// factsFilter makes a fact of each claim. A value that is present overwrites an earlier one,
+// so it goes from the last choice to the first.
+func (g generator) factsFilter() proto.Message {
+	var steps []*filterstatev3.FilterStateValue
+	for _, claimSet := range slices.Backward(g.claimSets()) {
+		for _, source := range g.Chain.Identity.Claims {
+			for _, claim := range slices.Backward(source.Paths) {
+				path := slices.Concat(claimSet, claim)
+				steps = append(steps, copyClaim(source, path)...)
+			}
+		}
+	}
+	return &setstatev3.Config{OnRequestHeaders: steps}
+}
+
+// claimSets are the paths in dynamic metadata under which claims stand, the first choice first.
+func (g generator) claimSets() [][]string {
+	verified := []string{jwtNamespace, claimsKey}
+	if !g.operatorAuthenticates() {
+		return [][]string{verified}
+	}
+	place := g.Chain.Identity.Metadata
+	operators := []string{place.Namespace}
+	if place.Key != "" {
+		operators = append(operators, place.Key)
+	}
+	return [][]string{verified, operators}
+}
+
+// copyClaim returns the steps that copy the claim at a path in dynamic metadata to its entry's fact.
+func copyClaim(source jwtclaims.Source, path []string) []*filterstatev3.FilterStateValue {
+	if source.IsWrapped() {
+		return copyWrappedClaim(source.Entry, path)
+	}
+	claim := textFormat(metadataFormat(path...))
+	return []*filterstatev3.FilterStateValue{setFact(source.Entry, claim)}
+}
+
+// copyWrappedClaim is for a name with a colon, such as cognito:groups, which metadataFormat cannot spell.
+// CEL can, but keeps lists and numbers whole only inside JSON. So the fact becomes {"envoy-rls":["a","b"]}.
+//
+// Such JSON is not empty even when the claim is absent, and would overwrite another choice. So the first step puts it
+// aside, and the second copies it only if the claim is there.
+func copyWrappedClaim(entry string, path []string) []*filterstatev3.FilterStateValue {
+	claim := celMetadata(path...)
+	wrapper := jsonFormat(map[string]string{jwtclaims.WrapperKey: "%TYPED_CEL(" + claim + ")%"})
+	wrapperIfPresent := textFormat("%CEL(" + claim + " in [null, ''] ? '' : " + celFact(scratchFact) + ")%")
+	return []*filterstatev3.FilterStateValue{
+		setFact(scratchFact, wrapper),
+		setFact(entry, wrapperIfPresent),
+	}
+}

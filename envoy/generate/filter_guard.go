@@ -1,0 +1,35 @@
+package generate
+
+import (
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
+)
+
+const (
+	// celMayHaveJWT is true for a request with an Authorization header, and for one such as /a?access_token=x.
+	celMayHaveJWT = celHasAuthorization + " || request.query.contains('" + descriptors.TokenParameter + "=')"
+
+	// celMayHaveAnyCredential is false only for a preflight: OPTIONS without an Authorization header.
+	celMayHaveAnyCredential = celHasAuthorization + " || request.method != 'OPTIONS'"
+)
+
+func (g generator) hasGuard() bool { return g.Chain.Guard }
+
+// guardFilter calls the service only for a request that may have a credential.
+// It always fails open, since the limit filter follows.
+func (g generator) guardFilter() proto.Message {
+	condition := celMayHaveJWT
+	if g.operatorAuthenticates() {
+		// The operator's filter may find a credential anywhere, such as in a cookie.
+		condition = celMayHaveAnyCredential
+	}
+	entries := []*entryAction{stageEntryIf(chain.StageGuard, condition)}
+	entries = append(entries, g.requestEntries()...)
+
+	config := g.rateLimitFilter("guard", &routev3.RateLimit{Actions: entries})
+	config.RateLimitedAsResourceExhausted = true
+	return config
+}

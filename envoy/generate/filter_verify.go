@@ -1,0 +1,35 @@
+package generate
+
+import (
+	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// The keys that the verify filter fills in jwtNamespace.
+const (
+	// claimsKey is also where Istio's RequestAuthentication puts claims.
+	claimsKey = "payload"
+	// failureKey has a code and a message, such as "Jwt is expired".
+	failureKey        = "failure"
+	failureMessageKey = "message"
+)
+
+func (g generator) verifiesJWTs() bool { return len(g.Chain.Identity.Issuers) > 0 }
+
+func (g generator) verifyFilter() proto.Message {
+	providers := g.jwtProviders()
+	for _, provider := range providers {
+		provider.PayloadInMetadata = claimsKey
+		provider.FailedStatusInMetadata = failureKey
+	}
+	// This alone would verify tokens too, but would bypass the providers' caches. So it is only the last choice.
+	anyRequest := &jwtv3.JwtRequirement{
+		RequiresType: &jwtv3.JwtRequirement_AllowMissingOrFailed{AllowMissingOrFailed: &emptypb.Empty{}},
+	}
+	choices := append(g.issuerRequirements(), anyRequest)
+	return &jwtv3.JwtAuthentication{
+		Providers: providers,
+		Rules:     []*jwtv3.RequirementRule{requireOneOf(matchAllPaths(), choices)},
+	}
+}
