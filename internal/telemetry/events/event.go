@@ -57,30 +57,35 @@ func Degraded(domain string, reason Degradation) Event {
 	return Event{Kind: ServiceDegraded, Domain: domain, Reason: string(reason)}
 }
 
-// Actor is filled only under `audit.actors`.
+// Actor is the caller of whom an event tells. It is filled only under `audit.actors`.
 type Actor struct {
 	UserID   string `json:"actor_user_id,omitempty"`
 	OrgID    string `json:"actor_org_id,omitempty"`
 	ClientID string `json:"actor_client_id,omitempty"`
 }
 
-// Line is an event as written. It stands for 1 + Suppressed events.
+// Line is an event as written.
 type Line struct {
 	Time time.Time `json:"time"`
 	Event
+	// Suppressed is how many repeats of the event got no line of their own.
 	Suppressed int64 `json:"suppressed_since_last"`
-	// Amount is what all of them lost together, on the two kinds of loss.
+	// Amount is what the event and those repeats lost together, on ChargeLost and RefundLost.
 	Amount int64 `json:"amount,omitempty"`
 }
+
+// Events is how many events the line stands for.
+func (l Line) Events() int64 { return 1 + l.Suppressed }
 
 func (l Line) marshal() ([]byte, error) {
 	if l.Kind != RateLimited {
 		return json.Marshal(l)
 	}
-	// On this kind, false and 0 say something.
-	return json.Marshal(struct {
+	// On this kind, a limit of 0 and a failed_open of false say something, so they are written too.
+	type withZeroValues struct {
 		Line
 		Limit      int64 `json:"limit"`
 		FailedOpen bool  `json:"failed_open"`
-	}{l, l.Limit, l.FailedOpen})
+	}
+	return json.Marshal(withZeroValues{Line: l, Limit: l.Limit, FailedOpen: l.FailedOpen})
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // maxQueuedBytes holds some thousands of lines, and so all the mistakes of a rejected policy.
@@ -13,19 +12,22 @@ const maxQueuedBytes = 1 << 20
 // LogQueue stands between loggers and an output that may be stuck. Write never waits for the output. When the queue is
 // full its oldest lines are dropped, so the last words of a process are the ones that remain.
 type LogQueue struct {
-	output           *Output
-	dropped          atomic.Int64
-	wake, stop, done chan struct{}
+	output  *Output
+	dropped atomic.Int64
+	worker  worker
+	// wake tells the worker that there is something to write.
+	wake chan struct{}
 
-	mu     sync.Mutex
-	writes [][]byte
-	size   int
+	mu sync.Mutex
+	// writes has the text of each call of Write, the oldest first.
+	writes      [][]byte
+	queuedBytes int
 }
 
 // NewLogQueue writes to output until Close.
 func NewLogQueue(output *Output) *LogQueue {
-	q := &LogQueue{output: output, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	go q.run()
+	q := &LogQueue{output: output, wake: make(chan struct{}, 1)}
+	q.worker = startWorker(q.run)
 	return q
 }
 
@@ -43,22 +45,16 @@ func (q *LogQueue) Write(lines []byte) (int, error) {
 func (q *LogQueue) Dropped() int64 { return q.dropped.Load() }
 
 // Close writes what is queued, unless the output is stuck.
-func (q *LogQueue) Close() {
-	close(q.stop)
-	select {
-	case <-q.done:
-	case <-time.After(closeTimeout):
-	}
-}
+func (q *LogQueue) Close() { q.worker.close() }
 
 func (q *LogQueue) push(lines []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.writes) > 0 && q.size+len(lines) > maxQueuedBytes {
+	for len(q.writes) > 0 && q.queuedBytes+len(lines) > maxQueuedBytes {
 		q.drop(q.takeOldest())
 	}
 	q.writes = append(q.writes, lines)
-	q.size += len(lines)
+	q.queuedBytes += len(lines)
 }
 
 func (q *LogQueue) pop() (lines []byte, found bool) {
@@ -75,19 +71,21 @@ func (q *LogQueue) takeOldest() []byte {
 	oldest := q.writes[0]
 	q.writes[0] = nil
 	q.writes = q.writes[1:]
-	q.size -= len(oldest)
+	q.queuedBytes -= len(oldest)
 	return oldest
 }
 
-func (q *LogQueue) drop(lines []byte) { q.dropped.Add(int64(bytes.Count(lines, []byte{'\n'}))) }
+func (q *LogQueue) drop(lines []byte) {
+	count := bytes.Count(lines, []byte{'\n'})
+	q.dropped.Add(int64(count))
+}
 
-func (q *LogQueue) run() {
-	defer close(q.done)
+func (q *LogQueue) run(stop <-chan struct{}) {
 	for {
 		select {
 		case <-q.wake:
 			q.flush()
-		case <-q.stop:
+		case <-stop:
 			q.flush()
 			return
 		}

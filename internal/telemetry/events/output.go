@@ -28,10 +28,11 @@ func OpenFile(path string) (*Output, error) {
 	return &Output{writer: file, file: file, midLine: endsMidLine(path)}, nil
 }
 
-// endsMidLine finds what a full disk left behind before the file was opened.
+// endsMidLine reports whether the file's last line is cut short, as a full disk leaves it.
 func endsMidLine(path string) bool {
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	hasContent := err == nil && info.Mode().IsRegular() && info.Size() > 0
+	if !hasContent {
 		return false
 	}
 	file, err := os.Open(path)

@@ -34,7 +34,7 @@ func (d *disk) Write(p []byte) (int, error) {
 	return fits, nil
 }
 
-func (d *disk) free(room int) {
+func (d *disk) setRoom(room int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.room = room
@@ -46,14 +46,14 @@ func TestAFullDiskIsCountedAndSpoilsNoLaterLine(t *testing.T) {
 		w := NewWriter(Stream(full), nil)
 		w.Emit(Event{Kind: AuthFailed}, 7)
 		time.Sleep(5 * time.Second)
-		full.free(1 << 20)
+		full.setRoom(1 << 20)
 		w.Emit(Event{Kind: AuthFailed}, 3)
 		w.Close()
 
 		testbed.Equal(t, "lost", w.Lost(), 7)
 		lines := strings.Split(strings.TrimSpace(full.text.String()), "\n")
 		testbed.Equal(t, "the cut line", lines[0], `{"time":"2`)
-		testbed.Equal(t, "events after it", total(t, lines[1:]), 3)
+		testbed.Equal(t, "events after it", countEvents(t, lines[1:]), 3)
 	})
 }
 
@@ -81,13 +81,17 @@ func TestReopeningFollowsThePathAndSurvivesAFailure(t *testing.T) {
 
 		old := strings.Fields(testbed.ReadFile(t, filepath.Join(dir, "old", "events")))
 		testbed.Equal(t, "the line of an earlier run", old[0], "cut")
-		testbed.Equal(t, "events in the old file", total(t, old[1:]), 2)
-		testbed.Equal(t, "events in the new file", total(t, strings.Fields(testbed.ReadFile(t, path))), 5)
+		testbed.Equal(t, "events in the old file", countEvents(t, old[1:]), 2)
+		current := strings.Fields(testbed.ReadFile(t, path))
+		testbed.Equal(t, "events in the new file", countEvents(t, current), 5)
 	})
 }
 
 func TestAStuckLogIsBoundedCountedAndKeepsItsLastLine(t *testing.T) {
-	const lines, lineBytes = 5000, 1000
+	const (
+		lines     = 5000
+		lineBytes = 1000
+	)
 	reader, writer := io.Pipe()
 	q := NewLogQueue(Stream(writer))
 	for i := range lines {
