@@ -3,6 +3,7 @@ package accesslog
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,35 +13,67 @@ import (
 )
 
 func TestAShuffledLogComesOutInOrder(t *testing.T) {
-	const lines = 2*runLength + 500
+	const requests = 2*runLength + 500
 	var text strings.Builder
 	text.WriteString("\ufeff")
-	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(lines) {
-		fmt.Fprintf(&text, `{"time":%q,"path":"/%d"}`+"\r\n", time.Unix(int64(i), 0).UTC().Format(time.RFC3339), i)
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, second := range random.Perm(requests) {
+		start := time.Unix(int64(second), 0).UTC()
+		fmt.Fprintf(&text, `{"time":%q,"path":"/%d"}`+"\r\n", start.Format(time.RFC3339), second)
 	}
-	text.WriteString("\n{" + strings.Repeat(" ", 3<<20) + "}\n")
+	overlongLine := "{" + strings.Repeat(" ", 3<<20) + "}"
+	text.WriteString("\n" + overlongLine + "\n")
+
 	log := New([]string{"path"})
 	defer log.Close()
 	if err := log.Add("log", strings.NewReader(text.String())); err != nil {
 		t.Fatal(err)
 	}
-	testbed.Equal(t, "the unreadable line", log.FirstUnreadable, fmt.Sprint("log:", lines+2, ": it is longer than 1 MiB"))
-	next := 0
+	testbed.Equal(t, "the unreadable line", log.FirstUnreadable,
+		fmt.Sprintf("log:%d: it is longer than 1 MiB", requests+2))
+
+	visited := 0
 	err := log.InOrder(func(r Record) {
-		if r.Time().Unix() != int64(next) || r.Fields().Get("path") != "/"+strconv.Itoa(next) {
-			t.Fatalf("record %d is %v", next, r.Fields())
+		if r.Time().Unix() != int64(visited) || r.Fields().Get("path") != "/"+strconv.Itoa(visited) {
+			t.Fatalf("record %d is %v", visited, r.Fields())
 		}
-		next++
+		visited++
 	})
-	if err != nil || next != lines || len(log.unsorted) > runLength {
-		t.Errorf("%d records, of which %d were in memory: %v", next, len(log.unsorted), err)
+	testbed.Equal(t, "the error", err, nil)
+	testbed.Equal(t, "records", visited, requests)
+	if len(log.unsorted) > runLength {
+		t.Errorf("%d records were in memory", len(log.unsorted))
 	}
 }
 
+func TestARunKeepsRecordsLongerThanABlock(t *testing.T) {
+	records := []Record{
+		{unixMicros: 1, packedFields: "short"},
+		{unixMicros: 2, packedFields: strings.Repeat("long", blockBytes)},
+		{unixMicros: 3, packedFields: "short"},
+	}
+	var file runFile
+	defer file.close()
+	if err := file.add(records); err != nil {
+		t.Fatal(err)
+	}
+	var got []Record
+	err := merge(file.runs(), func(r Record) { got = append(got, r) })
+	testbed.Equal(t, "the error", err, nil)
+	testbed.Equal(t, "the records are the same", slices.Equal(got, records), true)
+}
+
 func FuzzParse(f *testing.F) {
-	f.Add(`{"start_time":"2027-03-01T12:00:00Z","path":"/a?secret","sub":["\u0000"],"authority":null}`)
-	f.Add(`[2027-03-01T12:00:00.000Z] "GET /a?secret HTTP/1.1" 200 - 0 2 3 2 "192.0.2.1" "curl" "id" "example.com" "10.0.0.1:80"`)
-	f.Add(`[2027-03-01T12:00:02.000Z] "GET /a HTTP/2" 200 - x - "-" 0 2 3 2 "-" "curl" "id" "a" "b" c d e 192.0.2.1:5 - default`)
+	const (
+		jsonLine  = `{"start_time":"2027-03-01T12:00:00Z","path":"/a?secret","sub":["\u0000"],"authority":null}`
+		envoyLine = `[2027-03-01T12:00:00.000Z] "GET /a?secret HTTP/1.1" 200 - 0 2 3 2 ` +
+			`"192.0.2.1" "curl" "id" "example.com" "10.0.0.1:80"`
+		istioLine = `[2027-03-01T12:00:02.000Z] "GET /a HTTP/2" 200 - x - "-" 0 2 3 2 ` +
+			`"-" "curl" "id" "a" "b" c d e 192.0.2.1:5 - default`
+	)
+	f.Add(jsonLine)
+	f.Add(envoyLine)
+	f.Add(istioLine)
 	f.Fuzz(func(t *testing.T, text string) {
 		log := New([]string{"path", "sub", "host", "remote_address"})
 		if err := log.Add("log", strings.NewReader(text)); err != nil {
@@ -48,7 +81,9 @@ func FuzzParse(f *testing.F) {
 		}
 		var records int64
 		_ = log.InOrder(func(r Record) {
-			if records++; r.Fields().Get("path") == "" || strings.Contains(r.Fields().Get("path"), "?") {
+			records++
+			path := r.Fields().Get("path")
+			if path == "" || strings.Contains(path, "?") {
 				t.Errorf("%q gave %v", text, r.Fields())
 			}
 		})

@@ -6,146 +6,126 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/pack"
 )
 
-// aliases are the names that Istio's JSON format, and other common ones, use.
-var aliases = map[string]string{
-	"time": FieldStartTime, "timestamp": FieldStartTime, "@timestamp": FieldStartTime, "status": FieldStatus, "jti": descriptors.EntryTokenID,
-	"authority": descriptors.EntryHost, ":authority": descriptors.EntryHost, "x-envoy-origin-path": descriptors.EntryPath,
-	"downstream_remote_address": descriptors.EntryRemoteAddress, "x-forwarded-for": FieldForwardedFor,
-}
+// A time outside these years is taken for a mistake.
+const (
+	firstYear = 1970
+	lastYear  = 2200
+)
+
+// noValue is what Envoy writes for a value that a request lacks.
+const noValue = "-"
 
 var (
-	errFormat  = errors.New("it is neither JSON nor Envoy's default format")
-	errJSON    = errors.New("its JSON is malformed")
-	errTime    = errors.New("it has no start_time such as 2027-01-31T23:59:59.000Z")
-	errRequest = errors.New("it has no path")
+	errFormat = errors.New("it is neither JSON nor Envoy's default format")
+	errJSON   = errors.New("its JSON is malformed")
+	errNoTime = errors.New("it has no start_time such as 2027-01-31T23:59:59.000Z")
+	errNoPath = errors.New("it has no path")
 )
 
 // parser keeps the wanted fields of each line, and notes which of them the log has a place for.
+// It uses its buffers again for each line.
 type parser struct {
-	// seen has a key for each wanted field.
-	seen map[string]bool
+	wanted map[string]*wantedField
+	// bodyKeys are those of the wanted fields that BodyField names.
+	bodyKeys []bodyKey
+	json     jsonReader
 
-	decoder jsontext.Decoder
-	input   bytes.Buffer
-	packed  []byte
-	scratch []byte
-	started time.Time
-	routed  bool
+	// The rest is about the line in hand.
+	startTime      time.Time
+	packedFields   []byte
+	hasPathOrClass bool
 }
 
+type wantedField struct {
+	// seen is true once a line has had a place for the field.
+	seen bool
+}
+
+type bodyKey struct {
+	field *wantedField
+	// text is the key as it stands in JSON, such as `"software":`.
+	text []byte
+}
+
+func newParser(names []string) *parser {
+	p := &parser{wanted: map[string]*wantedField{}}
+	for _, name := range names {
+		p.wanted[name] = &wantedField{}
+	}
+	for name, field := range p.wanted {
+		if key, inBody := strings.CutPrefix(name, bodyFieldPrefix); inBody {
+			p.bodyKeys = append(p.bodyKeys, bodyKey{field: field, text: []byte(`"` + key + `":`)})
+		}
+	}
+	return p
+}
+
+// parse takes a line that is not empty.
 func (p *parser) parse(line []byte) (Record, error) {
-	p.packed, p.started, p.routed = p.packed[:0], time.Time{}, false
-	var err error
-	if line[0] == '{' {
-		err = p.parseJSON(line)
-	} else {
-		err = p.parseText(line)
-	}
-	switch {
-	case err != nil:
+	p.startTime = time.Time{}
+	p.packedFields = p.packedFields[:0]
+	p.hasPathOrClass = false
+
+	if err := p.readFields(line); err != nil {
 		return Record{}, err
-	case p.started.Year() < 1970 || p.started.Year() > 2200:
-		return Record{}, errTime
-	case !p.routed:
-		return Record{}, errRequest
 	}
-	return Record{p.started.UnixMicro(), string(p.packed)}, nil
+	year := p.startTime.Year()
+	if year < firstYear || year > lastYear {
+		return Record{}, errNoTime
+	}
+	if !p.hasPathOrClass {
+		return Record{}, errNoPath
+	}
+	return Record{unixMicros: p.startTime.UnixMicro(), packedFields: string(p.packedFields)}, nil
 }
 
-// set takes an empty value, or Envoy's "-", as a field that this request lacks.
+func (p *parser) readFields(line []byte) error {
+	switch line[0] {
+	case '{':
+		return p.readJSON(line)
+	case '[':
+		return p.readText(line)
+	default:
+		return errFormat
+	}
+}
+
+// set takes one field of the line in hand. It does not keep the slice.
 func (p *parser) set(name string, value []byte) {
-	if name == FieldStartTime {
-		_ = p.started.UnmarshalText(value) // A zero time is reported.
+	switch name {
+	case FieldStartTime:
+		// What is no time leaves the zero time, which parse reports.
+		_ = p.startTime.UnmarshalText(value)
 		return
-	}
-	seen, wanted := p.seen[name]
-	if wanted && !seen {
-		p.seen[name] = true
-	}
-	if name == FieldBody && len(value) > 0 {
-		p.noteBodyFields(value)
-	}
-	if name == descriptors.EntryPath {
+	case FieldBody:
+		p.noteBodyKeys(value)
+	case descriptors.EntryPath:
+		// The query may hold a credential.
 		value, _, _ = bytes.Cut(value, []byte("?"))
 	}
-	if wanted && len(value) > 0 && string(value) != "-" {
-		p.packed = pack(pack(p.packed, []byte(name)), value)
-		p.routed = p.routed || name == descriptors.EntryPath || name == descriptors.EntryRouteClass
+	field := p.wanted[name]
+	if field == nil {
+		return
+	}
+	field.seen = true
+	if len(value) == 0 || string(value) == noValue {
+		return
+	}
+	p.packedFields = pack.Append(p.packedFields, name)
+	p.packedFields = pack.Append(p.packedFields, value)
+	if name == descriptors.EntryPath || name == descriptors.EntryRouteClass {
+		p.hasPathOrClass = true
 	}
 }
 
-func (p *parser) noteBodyFields(body []byte) {
-	for field, seen := range p.seen {
-		if key, inBody := strings.CutPrefix(field, BodyField("")); inBody && !seen {
-			p.seen[field] = bytes.Contains(body, []byte(`"`+key+`":`))
+func (p *parser) noteBodyKeys(body []byte) {
+	for _, key := range p.bodyKeys {
+		if !key.field.seen {
+			key.field.seen = bytes.Contains(body, key.text)
 		}
 	}
-}
-
-func (p *parser) parseJSON(line []byte) error {
-	p.input = *bytes.NewBuffer(line)
-	p.decoder.Reset(&p.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return errJSON
-	}
-	for {
-		key, err := p.decoder.ReadToken()
-		if err != nil {
-			return errJSON
-		} else if key.Kind() == '}' {
-			return nil
-		}
-		name := key.String()
-		value, err := p.decoder.ReadValue()
-		if err != nil {
-			return errJSON
-		}
-		switch value.Kind() {
-		case 'n':
-			value = nil
-		case '"':
-			p.scratch, _ = jsontext.AppendUnquote(p.scratch[:0], value) // Invalid UTF-8 is replaced.
-			value = p.scratch
-		}
-		if _, wanted := p.seen[name]; !wanted && aliases[name] != "" {
-			name = aliases[name]
-		}
-		p.set(name, value)
-	}
-}
-
-// parseText reads Envoy's default format, and Istio's, which has more fields. Split at the quotes, they are:
-//
-//	[time] | request | status flags in out duration upstream_time | xff | | agent | | id | | host | | upstream |
-//	[time] | request | status flags details details | failure | in out duration upstream_time | xff | … | upstream | cluster local local remote …
-//
-// An agent may hold quotes, so what follows it is counted from the end.
-func (p *parser) parseText(line []byte) error {
-	parts := bytes.Split(line, []byte(`"`))
-	if line[0] != '[' || len(parts) < 13 {
-		return errFormat
-	}
-	request, outcome, timing, forwardedFor := bytes.Fields(parts[1]), bytes.Fields(parts[2]), bytes.Fields(parts[2]), parts[3]
-	if tail := bytes.Fields(parts[len(parts)-1]); len(tail) >= 4 {
-		timing, forwardedFor = bytes.Fields(parts[4]), parts[5]
-		p.set(descriptors.EntryRemoteAddress, tail[3])
-	}
-	if len(request) != 3 || len(outcome) < 2 || len(timing) < 4 {
-		return errFormat
-	}
-	p.set(FieldStartTime, bytes.Trim(parts[0], "[] "))
-	p.set(descriptors.EntryMethod, request[0])
-	p.set(descriptors.EntryPath, request[1])
-	p.set(descriptors.EntryHost, parts[len(parts)-4])
-	p.set(FieldStatus, outcome[0])
-	p.set(FieldDuration, timing[len(timing)-2])
-	if string(forwardedFor) != "-" {
-		p.set(FieldForwardedFor, forwardedFor)
-	}
-	return nil
 }

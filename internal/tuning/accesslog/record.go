@@ -1,15 +1,16 @@
-// Package accesslog reads Envoy's access logs, and gives their requests in the order in which they began.
 package accesslog
 
 import (
-	"encoding/binary"
+	"cmp"
 	"time"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/pack"
 )
 
-// The fields of a record besides a request's entries.
+// The fields of a record besides a request's entries. The access log that `generate` sets up has the same names.
 const (
+	// FieldStartTime becomes Record.Time, and is not among Record.Fields.
 	FieldStartTime = "start_time"
 	FieldStatus    = "response_code"
 	// FieldDuration is in milliseconds.
@@ -20,35 +21,35 @@ const (
 	FieldBody = "body"
 )
 
-// BodyField names a key within the field FieldBody. Log.Has can be asked for it.
-func BodyField(key string) string { return FieldBody + "." + key }
+const bodyFieldPrefix = FieldBody + "."
 
-// Record is one request. It is packed, since many wait to be sorted.
+// BodyField names a key within FieldBody, such as body.software. Log.Has can be asked for it.
+func BodyField(key string) string { return bodyFieldPrefix + key }
+
+// usualFieldCount is enough room for the fields of most records.
+const usualFieldCount = 12
+
+// Record is one request.
 type Record struct {
-	micros int64
-	packed string
+	unixMicros int64
+	// packedFields has each name followed by its value. One string takes little memory, and many wait to be sorted.
+	packedFields string
 }
 
 // Time is when the request began.
-func (r Record) Time() time.Time { return time.UnixMicro(r.micros) }
+func (r Record) Time() time.Time { return time.UnixMicro(r.unixMicros) }
 
 // Fields has the values that the line has, under the entries' names.
 func (r Record) Fields() descriptors.Entries {
-	fields := make(descriptors.Entries, 0, 12)
-	for rest := r.packed; rest != ""; {
+	fields := make(descriptors.Entries, 0, usualFieldCount)
+	rest := r.packedFields
+	for rest != "" {
 		var field descriptors.Entry
-		field.Key, rest = unpack(rest)
-		field.Value, rest = unpack(rest)
+		field.Key, rest, _ = pack.Cut(rest)
+		field.Value, rest, _ = pack.Cut(rest)
 		fields = append(fields, field)
 	}
 	return fields
 }
 
-func pack(packed []byte, text []byte) []byte {
-	return append(binary.AppendUvarint(packed, uint64(len(text))), text...)
-}
-
-func unpack(packed string) (text, rest string) {
-	length, n := binary.Uvarint([]byte(packed[:min(len(packed), binary.MaxVarintLen32)]))
-	return packed[n:][:length], packed[n:][length:]
-}
+func byTime(a, b Record) int { return cmp.Compare(a.unixMicros, b.unixMicros) }

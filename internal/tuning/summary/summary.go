@@ -2,24 +2,20 @@
 package summary
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
-	"slices"
 	"time"
 
 	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/tuning/lines"
 )
 
-// periodGap is the silence that ends a period of failing open.
-const periodGap = 30 * time.Second
-
-// Summary counts each damped line in full.
+// Summary is what happened in a span of time. A line that stands for several events counts as all of them.
+// Each list of groups has the largest first.
 type Summary struct {
 	lines.Tally
+	// From and To are the times of the first and the last event.
 	From            time.Time `json:"from,omitzero"`
 	To              time.Time `json:"to,omitzero"`
 	Refused         int64     `json:"refused"`
@@ -35,123 +31,125 @@ type Summary struct {
 	FailOpenPeriods []Period `json:"fail_open_periods"`
 }
 
-// Group is the events that agree in the fields that are set.
-type Group struct {
-	events.Event
-	Count int64 `json:"count"`
-}
-
-// Period is a stretch of time in which requests passed uncounted.
-type Period struct {
-	From     time.Time `json:"from"`
-	To       time.Time `json:"to"`
-	Requests int64     `json:"requests"`
-}
-
-type counts map[events.Event]int64
-
 // Reader gathers the events from Since up to Until. A zero time sets no bound.
 type Reader struct {
 	Since, Until time.Time
 
-	summary Summary
-	// groups is by the list of summary that it will become.
-	groups map[*[]Group]counts
-	// failedOpen is by Unix second.
-	failedOpen map[int64]int64
+	tally       lines.Tally
+	first, last time.Time
+	refused     int64
+
+	refusals        groupCounts
+	shadowRefusals  groupCounts
+	actors          groupCounts
+	authFailures    groupCounts
+	identityMissing groupCounts
+	toolCalls       groupCounts
+	degradations    groupCounts
+	losses          groupCounts
+	failedOpen      secondCounts
 }
 
 var errNotEvent = errors.New("it is not an event in JSON")
 
 // Add reads one file.
-func (r *Reader) Add(name string, input io.Reader) error {
-	if r.groups == nil {
-		r.groups, r.failedOpen = map[*[]Group]counts{}, map[int64]int64{}
+func (r *Reader) Add(name string, input io.Reader) error { return r.tally.Each(name, input, r.addLine) }
+
+// Summary lists at most top actors, and as many tools.
+func (r *Reader) Summary(top int) Summary {
+	return Summary{
+		Tally:           r.tally,
+		From:            r.first,
+		To:              r.last,
+		Refused:         r.refused,
+		Refusals:        r.refusals.all(),
+		ShadowRefusals:  r.shadowRefusals.all(),
+		Actors:          r.actors.largest(top),
+		AuthFailures:    r.authFailures.all(),
+		IdentityMissing: r.identityMissing.all(),
+		ToolCalls:       r.toolCalls.largest(top),
+		Degradations:    r.degradations.all(),
+		Losses:          r.losses.all(),
+		FailOpenPeriods: r.failedOpen.periods(),
 	}
-	return r.summary.Each(name, input, func(text []byte) error {
-		var line events.Line
-		if json.Unmarshal(text, &line) != nil || line.Kind == "" || line.Time.IsZero() || line.Suppressed < 0 {
-			return errNotEvent
-		}
-		if !line.Time.Before(r.Since) && (r.Until.IsZero() || line.Time.Before(r.Until)) {
-			r.count(line)
-		}
-		return nil
-	})
 }
 
+func (r *Reader) addLine(text []byte) error {
+	var line events.Line
+	if err := json.Unmarshal(text, &line); err != nil {
+		return errNotEvent
+	}
+	if line.Kind == "" || line.Time.IsZero() || line.Suppressed < 0 {
+		return errNotEvent
+	}
+	if !r.covers(line.Time) {
+		return nil
+	}
+	if r.first.IsZero() || line.Time.Before(r.first) {
+		r.first = line.Time
+	}
+	if line.Time.After(r.last) {
+		r.last = line.Time
+	}
+	r.count(line)
+	return nil
+}
+
+func (r *Reader) covers(at time.Time) bool {
+	if at.Before(r.Since) {
+		return false
+	}
+	return r.Until.IsZero() || at.Before(r.Until)
+}
+
+// count adds the line to its group. All groups are by kind and domain, and each kind adds fields of its own.
 func (r *Reader) count(line events.Line) {
-	s, n := &r.summary, 1+line.Suppressed
-	if s.From.IsZero() || line.Time.Before(s.From) {
-		s.From = line.Time
-	}
-	if line.Time.After(s.To) {
-		s.To = line.Time
-	}
-	add := func(list *[]Group, key events.Event) {
-		if r.groups[list] == nil {
-			r.groups[list] = counts{}
-		}
-		key.Kind, key.Domain = line.Kind, line.Domain
-		r.groups[list][key] += n
-	}
-	limited := events.Event{Class: line.Class, LimitName: line.LimitName, Tier: line.Tier, IdentityKind: line.IdentityKind, HTTPStatus: line.HTTPStatus}
+	group := events.Event{Kind: line.Kind, Domain: line.Domain}
 	switch line.Kind {
 	case events.RateLimited:
-		switch {
-		case line.FailedOpen:
-			r.failedOpen[line.Time.Unix()] += n
-		case line.Shadow:
-			add(&s.ShadowRefusals, limited)
-		default:
-			s.Refused += n
-			if add(&s.Refusals, limited); line.Actor != (events.Actor{}) {
-				add(&s.Actors, events.Event{Actor: line.Actor})
-			}
-		}
+		r.countRateLimited(line)
 	case events.AuthFailed:
-		add(&s.AuthFailures, events.Event{Class: line.Class})
+		group.Class = line.Class
+		r.authFailures.add(group, line.Events())
 	case events.IdentityMissing:
-		add(&s.IdentityMissing, events.Event{Class: line.Class})
+		group.Class = line.Class
+		r.identityMissing.add(group, line.Events())
 	case events.ToolCallRequest:
-		add(&s.ToolCalls, events.Event{ToolName: line.ToolName})
+		group.ToolName = line.ToolName
+		r.toolCalls.add(group, line.Events())
 	case events.ChargeLost, events.RefundLost:
-		n = line.Amount
-		add(&s.Losses, events.Event{Class: line.Class, LimitName: line.LimitName, Reason: line.Reason})
+		group.Class = line.Class
+		group.LimitName = line.LimitName
+		group.Reason = line.Reason
+		r.losses.add(group, line.Amount)
 	case events.ServiceDegraded:
-		add(&s.Degradations, events.Event{Reason: line.Reason})
+		group.Reason = line.Reason
+		r.degradations.add(group, line.Events())
 	}
 }
 
-// Summary keeps the top actors and tools.
-func (r *Reader) Summary(top int) Summary {
-	s := &r.summary
-	for _, list := range []*[]Group{&s.Refusals, &s.ShadowRefusals, &s.Actors, &s.AuthFailures, &s.IdentityMissing, &s.ToolCalls, &s.Degradations, &s.Losses} {
-		*list = r.groups[list].largestFirst()
+func (r *Reader) countRateLimited(line events.Line) {
+	if line.FailedOpen {
+		r.failedOpen.add(line.Time, line.Events())
+		return
 	}
-	s.Actors, s.ToolCalls = s.Actors[:min(top, len(s.Actors))], s.ToolCalls[:min(top, len(s.ToolCalls))]
-	s.FailOpenPeriods = []Period{}
-	for _, second := range slices.Sorted(maps.Keys(r.failedOpen)) {
-		at := time.Unix(second, 0).UTC()
-		if n := len(s.FailOpenPeriods); n == 0 || at.Sub(s.FailOpenPeriods[n-1].To) > periodGap {
-			s.FailOpenPeriods = append(s.FailOpenPeriods, Period{From: at})
-		}
-		last := &s.FailOpenPeriods[len(s.FailOpenPeriods)-1]
-		last.To, last.Requests = at, last.Requests+r.failedOpen[second]
+	byLimit := events.Event{
+		Kind:         line.Kind,
+		Domain:       line.Domain,
+		Class:        line.Class,
+		LimitName:    line.LimitName,
+		Tier:         line.Tier,
+		IdentityKind: line.IdentityKind,
+		HTTPStatus:   line.HTTPStatus,
 	}
-	return *s
-}
-
-func (c counts) largestFirst() []Group {
-	groups := make([]Group, 0, len(c))
-	for event, count := range c {
-		groups = append(groups, Group{event, count})
+	if line.Shadow {
+		r.shadowRefusals.add(byLimit, line.Events())
+		return
 	}
-	names := func(g Group) []string {
-		return []string{g.Domain, g.Class, g.LimitName, g.Tier, g.IdentityKind, g.Reason, g.ToolName, g.UserID, g.OrgID, g.ClientID, string(g.Kind)}
+	r.refused += line.Events()
+	r.refusals.add(byLimit, line.Events())
+	if line.Actor != (events.Actor{}) {
+		byActor := events.Event{Kind: line.Kind, Domain: line.Domain, Actor: line.Actor}
+		r.actors.add(byActor, line.Events())
 	}
-	slices.SortFunc(groups, func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), slices.Compare(names(a), names(b)), cmp.Compare(a.HTTPStatus, b.HTTPStatus))
-	})
-	return groups
 }

@@ -1,0 +1,87 @@
+package accesslog
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"envoy-rls/descriptors"
+)
+
+// aliases are the names that Istio's JSON format, and other common ones, have for our fields.
+var aliases = map[string]string{
+	"time":                      FieldStartTime,
+	"timestamp":                 FieldStartTime,
+	"@timestamp":                FieldStartTime,
+	"status":                    FieldStatus,
+	"x-forwarded-for":           FieldForwardedFor,
+	"jti":                       descriptors.EntryTokenID,
+	"authority":                 descriptors.EntryHost,
+	":authority":                descriptors.EntryHost,
+	"x-envoy-origin-path":       descriptors.EntryPath,
+	"downstream_remote_address": descriptors.EntryRemoteAddress,
+}
+
+// readJSON reads a line that starts with a brace.
+func (p *parser) readJSON(line []byte) error {
+	if err := p.json.openObject(line); err != nil {
+		return errJSON
+	}
+	for {
+		key, err := p.json.decoder.ReadToken()
+		if err != nil {
+			return errJSON
+		}
+		if key.Kind() == '}' {
+			return nil
+		}
+		name := p.fieldFor(key.String())
+		value, err := p.json.readValue()
+		if err != nil {
+			return errJSON
+		}
+		p.set(name, value)
+	}
+}
+
+// fieldFor takes a key for an alias only if no field of that very name is wanted, as a claim named status may be.
+func (p *parser) fieldFor(key string) string {
+	if p.wanted[key] != nil {
+		return key
+	}
+	return cmp.Or(aliases[key], key)
+}
+
+// jsonReader reads one line after another, with the same buffers.
+type jsonReader struct {
+	decoder  jsontext.Decoder
+	input    bytes.Buffer
+	unquoted []byte
+}
+
+func (r *jsonReader) openObject(line []byte) error {
+	r.input = *bytes.NewBuffer(line)
+	r.decoder.Reset(&r.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_, err := r.decoder.ReadToken()
+	return err
+}
+
+// readValue returns nothing for null, a string without its quotes, and any other value as JSON.
+// The result holds until the next read.
+func (r *jsonReader) readValue() ([]byte, error) {
+	value, err := r.decoder.ReadValue()
+	if err != nil {
+		return nil, err
+	}
+	switch value.Kind() {
+	case 'n':
+		return nil, nil
+	case '"':
+		// The only error left is invalid UTF-8, which is replaced.
+		r.unquoted, _ = jsontext.AppendUnquote(r.unquoted[:0], value)
+		return r.unquoted, nil
+	default:
+		return value, nil
+	}
+}
