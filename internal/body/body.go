@@ -5,14 +5,10 @@
 package body
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
 	"regexp"
 	"strings"
-	"unicode"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Request is a body with the headers that say how to read it. Repeated headers are joined by commas.
@@ -35,76 +31,33 @@ var (
 )
 
 var (
-	charsets = regexp.MustCompile(`(?i)charset\s*=\s*"?([^";,\s]*)`)
-	// In these, JSON's own characters are the bytes that they are in UTF-8. In UTF-7, say, they need not be.
+	// charsetParameter finds the utf-8 in `application/json; charset="utf-8"`.
+	charsetParameter = regexp.MustCompile(`(?i)charset\s*=\s*"?([^";,\s]*)`)
+	// likeUTF8 matches the charsets in which JSON's own characters have the bytes that they have in UTF-8.
+	// In others, such as UTF-7, a server could find a message where we see none.
 	likeUTF8 = regexp.MustCompile(`(?i)^(utf-?8|(us-)?ascii|iso-8859-1|latin-?1|windows-1252)$`)
 )
 
-// open fails where a server could read the body as other than its bytes say.
-func (r *Request) open() (*jsontext.Decoder, error) {
-	switch {
-	case r.TooLarge:
-		return nil, ErrTooLarge
-	case r.Upgrade != "" && strings.EqualFold(r.Method, http.MethodPost):
+// checkReadable fails where the server could read something else than we find in Content.
+func (r *Request) checkReadable() error {
+	if r.TooLarge {
+		return ErrTooLarge
+	}
+	if r.Upgrade != "" && strings.EqualFold(r.Method, http.MethodPost) {
 		// Envoy does not wait for the body of such a request.
-		return nil, errUpgrade
-	case len(r.Content) > 0 && r.ContentEncoding != "" && !strings.EqualFold(r.ContentEncoding, "identity"):
-		return nil, errCompressed
+		return errUpgrade
 	}
-	for _, match := range charsets.FindAllStringSubmatch(r.ContentType, -1) {
-		if len(r.Content) > 0 && !likeUTF8.MatchString(match[1]) {
-			return nil, errCharset
+	if len(r.Content) == 0 {
+		return nil
+	}
+	if r.ContentEncoding != "" && !strings.EqualFold(r.ContentEncoding, "identity") {
+		return errCompressed
+	}
+	for _, match := range charsetParameter.FindAllStringSubmatch(r.ContentType, -1) {
+		charset := match[1]
+		if !likeUTF8.MatchString(charset) {
+			return errCharset
 		}
 	}
-	content := bytes.TrimPrefix(r.Content, []byte("\ufeff"))
-	return jsontext.NewDecoder(bytes.NewBuffer(content), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), nil
-}
-
-// eachMember calls read with each key of the object that comes next, and read must consume the value.
-// Any other value is skipped.
-func eachMember(d *jsontext.Decoder, read func(key string) error) error {
-	if d.PeekKind() != '{' {
-		return d.SkipValue()
-	}
-	_, err := d.ReadToken()
-	for err == nil {
-		var key jsontext.Token
-		if key, err = d.ReadToken(); err != nil || key.Kind() == '}' {
-			break
-		}
-		err = read(foldKey(key.String()))
-	}
-	return err
-}
-
-// foldKey joins the spellings that some decoder takes for one key: any letter case, with or without _ and -.
-func foldKey(key string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' {
-			return -1
-		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, beforeNUL(key))
-}
-
-// beforeNUL is what a server written in C sees of a string.
-func beforeNUL(text string) string {
-	text, _, _ = strings.Cut(text, "\x00")
-	return text
-}
-
-// eachString calls read with the string that comes next, or with each string in a list. Other values are skipped.
-func eachString(d *jsontext.Decoder, read func(text string)) error {
-	for depth := d.StackDepth(); ; {
-		var token jsontext.Token
-		var err error
-		if d.PeekKind() == '{' {
-			err = d.SkipValue()
-		} else if token, err = d.ReadToken(); token.Kind() == '"' {
-			read(beforeNUL(token.String()))
-		}
-		if err != nil || d.StackDepth() == depth {
-			return err
-		}
-	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,28 +15,34 @@ import (
 const (
 	// maxIDBytes is far above any client's ids. A longer one is not echoed.
 	maxIDBytes = 1024
-	// Past these, tool calls are reported under no name, or a shortened one.
-	maxToolNames, maxToolNameBytes = 64, 128
+	// maxToolNames is how many tools of one body are reported by name. Calls of others are reported under no name.
+	maxToolNames = 64
+	// maxToolNameBytes cuts the name under which a tool is reported.
+	maxToolNameBytes = 128
 )
+
+// usualCost is that of a message, unless it calls a tool that has a price.
+const usualCost = 1
 
 // Pricing says which messages cost what.
 type Pricing struct {
+	// Methods are those that are counted.
 	Methods []string
 	// Tools is by name in lower case. Other tools cost 1.
 	Tools map[string]int64
 }
 
 // Price is the cost of one call of a tool.
-func (t Pricing) Price(tool string) int64 {
-	if cost, priced := t.Tools[strings.ToLower(tool)]; priced {
+func (p Pricing) Price(tool string) int64 {
+	if cost, priced := p.Tools[strings.ToLower(tool)]; priced {
 		return cost
 	}
-	return 1
+	return usualCost
 }
 
 // RPC is what a JSON-RPC body holds.
 type RPC struct {
-	// Costs is by the pricing's methods.
+	// Costs has the sum for each of the pricing's methods.
 	Costs map[string]int64
 	// Batch is true for anything but one message by itself.
 	Batch bool
@@ -48,109 +55,160 @@ type RPC struct {
 // ReadRPC counts every message that a lenient server could run. A message that repeats its keys costs
 // the most that any choice among them would.
 func ReadRPC(r *Request, pricing Pricing) (*RPC, error) {
-	d, err := r.open()
-	if err != nil {
+	if err := r.checkReadable(); err != nil {
 		return nil, err
 	}
-	s := rpcScanner{
-		decoder: d, pricing: pricing, named: make([]bool, len(pricing.Methods)),
-		rpc: &RPC{Costs: map[string]int64{}, ToolCalls: map[string]int64{}},
-	}
+	rpc := &RPC{Costs: map[string]int64{}, ToolCalls: map[string]int64{}}
 	for _, method := range pricing.Methods {
-		s.rpc.Costs[method] = 0
+		rpc.Costs[method] = 0
 	}
-	for values := 0; err == nil; values++ {
-		if d.PeekKind() == '{' {
-			err = s.readMessage()
-		} else if _, err = d.ReadToken(); errors.Is(err, io.EOF) {
-			break
-		} else {
-			s.rpc.Batch = true
-		}
-		s.rpc.Batch = s.rpc.Batch || values > 0
+	s := rpcScanner{
+		decoder:   newDecoder(r.Content),
+		pricing:   pricing,
+		rpc:       rpc,
+		hasMethod: make([]bool, len(pricing.Methods)),
 	}
-	if !errors.Is(err, io.EOF) {
+	if err := s.readAll(); err != nil {
 		return nil, errNotJSON
 	}
-	if s.rpc.Batch {
-		s.rpc.ID = nil
+	if rpc.Batch {
+		rpc.ID = nil
 	}
-	return s.rpc, nil
+	return rpc, nil
 }
 
 type rpcScanner struct {
-	decoder *jsontext.Decoder
+	decoder  *jsontext.Decoder
 	pricing  Pricing
-	rpc     *RPC
+	rpc      *RPC
+	messages int
 
-	// The rest is about the message in hand. named goes with pricing.Methods.
-	named    []bool
-	tool     string
-	toolCost int64
+	// hasMethod says, for each of pricing.Methods, whether the message in hand names it.
+	hasMethod []bool
+	// tool is the most costly one that the message in hand names.
+	tool pricedTool
 }
 
-const noTool = -1
+type pricedTool struct {
+	name string
+	cost int64
+	// found is false while the message has named no tool.
+	found bool
+}
+
+// readAll takes every object for a message, whether it stands alone, after another, or in lists of any depth.
+func (s *rpcScanner) readAll() error {
+	for {
+		if s.decoder.PeekKind() == objectStart {
+			if err := s.readMessage(); err != nil {
+				return err
+			}
+			continue
+		}
+		_, err := s.decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		s.rpc.Batch = true
+	}
+}
 
 func (s *rpcScanner) readMessage() error {
-	clear(s.named)
-	s.tool, s.toolCost = "", noTool
+	s.messages++
+	if s.messages > 1 {
+		s.rpc.Batch = true
+	}
+	clear(s.hasMethod)
+	s.tool = pricedTool{cost: usualCost}
 	if err := eachMember(s.decoder, s.readMember); err != nil {
 		return err
 	}
 	for i, method := range s.pricing.Methods {
-		switch {
-		case !s.named[i]:
-		case method != descriptors.MethodToolCall:
-			s.rpc.Costs[method]++
-		default:
-			s.countToolCall()
+		if s.hasMethod[i] {
+			s.count(method)
 		}
 	}
 	return nil
 }
 
 func (s *rpcScanner) readMember(key string) error {
-	switch kind := s.decoder.PeekKind(); {
-	case key == "method":
-		return eachString(s.decoder, func(name string) {
-			for i, method := range s.pricing.Methods {
-				s.named[i] = s.named[i] || strings.EqualFold(name, method)
-			}
-		})
-	case key == "params" && kind == '[':
-		return eachString(s.decoder, s.nameTool)
-	case key == "params":
-		return eachMember(s.decoder, func(key string) error {
-			if key == "name" {
-				return eachString(s.decoder, s.nameTool)
-			}
-			return s.decoder.SkipValue()
-		})
-	case key == "id" && !s.rpc.Batch && (kind == '"' || kind == '0'):
-		id, err := s.decoder.ReadValue()
-		if len(id) <= maxIDBytes {
-			s.rpc.ID = json.RawMessage(strings.ToValidUTF8(string(id), "\ufffd"))
-		}
-		return err
+	switch key {
+	case "method":
+		return eachString(s.decoder, s.noteMethod)
+	case "params":
+		return s.readParams()
+	case "id":
+		return s.readID()
 	default:
 		return s.decoder.SkipValue()
 	}
 }
 
-func (s *rpcScanner) nameTool(name string) {
-	if cost := s.pricing.Price(name); cost > s.toolCost {
-		s.tool, s.toolCost = name, cost
+// readParams finds the tool in {"name": "search"}. In params by position, any string may be the tool.
+func (s *rpcScanner) readParams() error {
+	if s.decoder.PeekKind() == listStart {
+		return eachString(s.decoder, s.noteTool)
+	}
+	return eachMember(s.decoder, func(key string) error {
+		if key == "name" {
+			return eachString(s.decoder, s.noteTool)
+		}
+		return s.decoder.SkipValue()
+	})
+}
+
+func (s *rpcScanner) readID() error {
+	kind := s.decoder.PeekKind()
+	isValidID := kind == stringKind || kind == numberKind
+	if s.rpc.Batch || !isValidID {
+		return s.decoder.SkipValue()
+	}
+	id, err := s.decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	if len(id) <= maxIDBytes {
+		s.rpc.ID = json.RawMessage(strings.ToValidUTF8(string(id), string(unicode.ReplacementChar)))
+	}
+	return nil
+}
+
+func (s *rpcScanner) noteMethod(name string) {
+	for i, method := range s.pricing.Methods {
+		if strings.EqualFold(name, method) {
+			s.hasMethod[i] = true
+		}
 	}
 }
 
-func (s *rpcScanner) countToolCall() {
-	if s.toolCost == noTool {
-		s.toolCost = 1
+func (s *rpcScanner) noteTool(name string) {
+	cost := s.pricing.Price(name)
+	if !s.tool.found || cost > s.tool.cost {
+		s.tool = pricedTool{name: name, cost: cost, found: true}
 	}
-	s.rpc.Costs[descriptors.MethodToolCall] += s.toolCost
-	name := strings.ToValidUTF8(s.tool[:min(len(s.tool), maxToolNameBytes)], "")
-	if s.rpc.ToolCalls[name] == 0 && len(s.rpc.ToolCalls) >= maxToolNames {
-		name = ""
+}
+
+// count adds the message in hand to the costs of a method that it names.
+func (s *rpcScanner) count(method string) {
+	if method != descriptors.MethodToolCall {
+		s.rpc.Costs[method] += usualCost
+		return
 	}
-	s.rpc.ToolCalls[strings.Clone(name)]++
+	s.rpc.Costs[method] += s.tool.cost
+	s.rpc.ToolCalls[s.reportedName(s.tool.name)]++
+}
+
+// reportedName bounds the length and the number of the names in ToolCalls, which the client chooses.
+func (s *rpcScanner) reportedName(tool string) string {
+	name := tool[:min(len(tool), maxToolNameBytes)]
+	name = strings.ToValidUTF8(name, "")
+	_, known := s.rpc.ToolCalls[name]
+	if !known && len(s.rpc.ToolCalls) >= maxToolNames {
+		return ""
+	}
+	// A slice would keep all of a long name in memory.
+	return strings.Clone(name)
 }
