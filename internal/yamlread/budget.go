@@ -1,62 +1,86 @@
 package yamlread
 
 import (
+	"fmt"
+
 	"gopkg.in/yaml.v3"
 
 	"envoy-rls/internal/display"
 )
 
+const mebibyte = 1 << 20
+
 // These bound the memory that the files of one Report can take, with their aliases unfolded. The YAML parser takes
 // about 180 bytes for a value, so a reload of the largest policy stays within 512 MiB.
 const (
 	maxValues    = 1_600_000
-	maxTextBytes = 64 << 20
+	maxTextBytes = 64 * mebibyte
 	maxDepth     = 100
 )
 
-func tooManyValues() string {
-	return "with aliases unfolded, the files have over " + display.Number(maxValues) +
-		" keys and values in all, which would take too much memory: shorten the longest lists"
+func tooManyValues() error {
+	return fmt.Errorf("with aliases unfolded, the files have over %s keys and values in all, "+
+		"which would take too much memory: shorten the longest lists", display.Number(maxValues))
 }
 
 // Reserve counts values that reading the node will multiply out, such as a size for each tier of each limit.
 // When there is no room for them, it reports a mistake and returns false.
 func (n Node) Reserve(values int, what string) bool {
 	report := n.source.report
-	report.values += values
-	if report.values <= maxValues {
-		return true
+	if err := report.size.addValues(values); err != nil {
+		report.stopAt(n.Place(), fmt.Sprintf("counting %s, %v", what, err))
+		return false
 	}
-	n.Errorf("counting %s, %s", what, tooManyValues())
-	report.stopped = true
-	return false
+	return true
 }
 
-// charge counts a parsed tree. It returns the mistake if that passes a bound, and else nothing.
-func (r *Report) charge(node *yaml.Node, depth int) (mistake string) {
-	if node.Alias != nil {
-		return r.charge(node.Alias, depth)
-	}
-	r.values++
-	r.textBytes += len(node.Value)
-	switch {
-	case r.values > maxValues:
+// size is how much the files have taken of those bounds. Its methods fail when a bound is passed.
+type size struct {
+	// values counts keys too.
+	values    int
+	textBytes int
+}
+
+func (s *size) addValues(values int) error {
+	s.values += values
+	if s.values > maxValues {
 		return tooManyValues()
-	case r.textBytes > maxTextBytes:
-		return "with aliases unfolded, the files have over " + display.Number(maxTextBytes>>20) + " MiB of text"
-	case depth > maxDepth:
-		return "with aliases unfolded, the file has over " + display.Number(maxDepth) + " levels"
+	}
+	return nil
+}
+
+// addTree counts a parsed node and all below it. An alias counts as all that it stands for.
+func (s *size) addTree(node *yaml.Node, depth int) error {
+	if node.Alias != nil {
+		return s.addTree(node.Alias, depth)
+	}
+	if err := s.addValues(1); err != nil {
+		return err
+	}
+	s.textBytes += len(node.Value)
+	if s.textBytes > maxTextBytes {
+		return fmt.Errorf("with aliases unfolded, the files have over %d MiB of text", maxTextBytes/mebibyte)
+	}
+	if depth > maxDepth {
+		return fmt.Errorf("with aliases unfolded, the file has over %d levels", maxDepth)
 	}
 	for _, child := range node.Content {
-		mistake = r.charge(child, depth+1)
-		if mistake != "" {
-			return mistake
+		if err := s.addTree(child, depth+1); err != nil {
+			return err
 		}
 	}
-	return ""
+	return nil
 }
 
-// estimateValues counts a text's keys and values by the marks that bring them in. The parser builds a whole document
+// checkRoomFor is for a text that is not parsed yet. It adds nothing.
+func (s *size) checkRoomFor(text []byte) error {
+	if s.values+estimateValues(text) > maxValues {
+		return tooManyValues()
+	}
+	return nil
+}
+
+// estimateValues counts a text's keys and values by its punctuation. The parser builds a whole document
 // before it returns, so this is the only count that comes before the memory is spent.
 //
 // It is right for maps and for lists with dashes. It is too high for lists in brackets, and for marks within quotes
@@ -90,7 +114,13 @@ func estimateValues(text []byte) (values int) {
 	return values
 }
 
-// endsWord tells a mark from the same character within a word, as in 2001:db8::1. Some line breaks are not ASCII.
+// endsWord tells a mark from the same character within a word, as in 2001:db8::1.
 func endsWord(text []byte, i int) bool {
-	return i+1 == len(text) || text[i+1] <= ' ' || text[i+1] > '~'
+	if i+1 == len(text) {
+		return true
+	}
+	// Any byte beyond ASCII may start one of YAML's other line breaks, such as U+0085.
+	next := text[i+1]
+	isVisibleASCII := ' ' < next && next <= '~'
+	return !isVisibleASCII
 }

@@ -8,45 +8,58 @@ import (
 	"envoy-rls/internal/display"
 )
 
-// Pair is one key of a map.
+// Pair is one key of a map, with its value. Key is for a mistake in the key itself.
 type Pair struct {
 	Name       string
 	Key, Value Node
 }
 
-// Pairs reads a map in the order written, with what `<<` merges in after it.
+// Pairs reads a map in the order written. What `<<` merges in comes last, without the keys that are set already.
 func (n Node) Pairs() []Pair {
-	if n.Present() && n.source.report.stopped {
+	if !n.Present() || n.source.report.stopped {
 		return nil
 	}
 	if !n.IsMap() {
-		if n.Present() {
-			n.Errorf("%s must be a map, with lines such as key: value", n.name)
-		}
+		n.Errorf("%s must be a map, with lines such as key: value", n.name)
 		return nil
 	}
 	var pairs, merged []Pair
-	lines := map[string]int{}
-	for entry := range slices.Chunk(n.node.Content, 2) {
-		key := n.source.wrap(entry[0], "a key")
-		name := key.Text()
-		value := n.source.wrap(entry[1], name)
-		if entry[0].ShortTag() == "!!merge" {
-			for _, other := range value.Items() {
-				merged = append(merged, other.Pairs()...)
-			}
-		} else if line, repeated := lines[name]; repeated {
-			key.Errorf("%s is already set on line %d: keep one", name, line)
-		} else {
-			lines[name] = key.Place().Line
-			pairs = append(pairs, Pair{name, key, value})
+	lineOfKey := map[string]int{}
+	// The parser lists each key, and then its value.
+	for keyAndValue := range slices.Chunk(n.node.Content, 2) {
+		key := keyAndValue[0]
+		pair := n.source.wrapPair(key, keyAndValue[1])
+		if key.ShortTag() == tagMerge {
+			merged = append(merged, pair.Value.pairsOfItems()...)
+			continue
 		}
+		if line, repeated := lineOfKey[pair.Name]; repeated {
+			pair.Key.Errorf("%s is already set on line %d: keep one", pair.Name, line)
+			continue
+		}
+		lineOfKey[pair.Name] = pair.Key.Place().Line
+		pairs = append(pairs, pair)
 	}
 	for _, pair := range merged {
-		if _, set := lines[pair.Name]; !set {
-			lines[pair.Name] = pair.Key.Place().Line
+		if _, set := lineOfKey[pair.Name]; !set {
+			lineOfKey[pair.Name] = pair.Key.Place().Line
 			pairs = append(pairs, pair)
 		}
+	}
+	return pairs
+}
+
+func (s *source) wrapPair(key, value *yaml.Node) Pair {
+	keyNode := s.wrap(key, "a key")
+	name := keyNode.Text()
+	return Pair{Name: name, Key: keyNode, Value: s.wrap(value, name)}
+}
+
+// pairsOfItems reads what follows `<<`, which is a map or a list of maps.
+func (n Node) pairsOfItems() []Pair {
+	var pairs []Pair
+	for _, item := range n.Items() {
+		pairs = append(pairs, item.Pairs()...)
 	}
 	return pairs
 }
@@ -58,7 +71,7 @@ type Fields struct {
 }
 
 // AnyFields reads a map without judging its keys.
-func (n Node) AnyFields() Fields { return Fields{n, n.Pairs()} }
+func (n Node) AnyFields() Fields { return Fields{Node: n, pairs: n.Pairs()} }
 
 // Fields reads a map, and reports each key that is not known.
 func (n Node) Fields(known ...string) Fields {
@@ -69,7 +82,8 @@ func (n Node) Fields(known ...string) Fields {
 		}
 		pair.Key.Errorf("unknown key %q in %s: %s", pair.Name, n.name, display.Suggest(pair.Name, known))
 		// Reading on as if it were spelled right spares the user a second message about the same word.
-		if meant := display.Nearest(pair.Name, known); meant != "" && !fields.Has(meant) {
+		meant := display.Nearest(pair.Name, known)
+		if meant != "" && !fields.Has(meant) {
 			fields.pairs[i].Name = meant
 		}
 	}
@@ -88,7 +102,7 @@ func (f Fields) Get(key string) Node {
 			return pair.Value
 		}
 	}
-	return Node{source: f.source, node: f.node, name: key, absent: true}
+	return Node{source: f.source, node: f.node, name: key, state: absent}
 }
 
 // Forbid reports each of the keys that has a value.
@@ -98,29 +112,4 @@ func (f Fields) Forbid(why string, keys ...string) {
 			pair.Key.Errorf("remove %s: %s", pair.Name, why)
 		}
 	}
-}
-
-// Plain turns a value with no fixed shape into what encoding/json would give, with dates kept as text.
-func (n Node) Plain() any {
-	switch {
-	case !n.Present():
-		return nil
-	case n.IsMap():
-		values := map[string]any{}
-		for _, pair := range n.Pairs() {
-			values[pair.Name] = pair.Value.Plain()
-		}
-		return values
-	case n.node.Kind == yaml.SequenceNode:
-		values := make([]any, len(n.node.Content))
-		for i, child := range n.node.Content {
-			values[i] = n.source.wrap(child, n.name).Plain()
-		}
-		return values
-	}
-	var value any
-	if tag := n.node.ShortTag(); tag != "!!int" && tag != "!!float" && tag != "!!bool" || n.node.Decode(&value) != nil {
-		return n.node.Value
-	}
-	return value
 }

@@ -1,53 +1,79 @@
 package yamlread
 
 import (
-	"math"
-	"slices"
-	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+)
 
-	"envoy-rls/internal/display"
+// The tags by which the parser tells what kind of value it found.
+const (
+	tagNull  = "!!null"
+	tagBool  = "!!bool"
+	tagInt   = "!!int"
+	tagFloat = "!!float"
+	tagMerge = "!!merge"
 )
 
 // Node is a value, or the place where one is absent. Reading an absent node gives a zero value and no mistake.
 // Reading one of the wrong kind gives a zero value and reports it.
 type Node struct {
 	source *source
-	node   *yaml.Node
+	// node is the map that lacks the value, if its key is missing.
+	node *yaml.Node
 	// name is what messages call the value.
-	name   string
-	absent bool
-	// blank is a key that is written without a value.
-	blank bool
+	name  string
+	state state
 }
 
+// state says whether a Node has a value.
+type state int
+
+const (
+	// absent is a key that is missing, or is treated as if it were.
+	absent state = iota
+	// blank is a key that is written without a value, as in "window:". Reading it as a single value is a mistake.
+	blank
+	present
+)
+
+// wrap follows an alias to its value.
 func (s *source) wrap(node *yaml.Node, name string) Node {
 	if node.Alias != nil {
 		node = node.Alias
 	}
-	null := node.ShortTag() == "!!null"
-	return Node{source: s, node: node, name: name, absent: null, blank: null && !s.allowsBlanks}
+	wrapped := Node{source: s, node: node, name: name}
+	switch {
+	case node.ShortTag() != tagNull:
+		wrapped.state = present
+	case s.allowsBlanks:
+		wrapped.state = absent
+	default:
+		wrapped.state = blank
+	}
+	return wrapped
 }
 
 // AllowingBlanks makes a key without a value, anywhere below the node, the same as no key.
 func (n Node) AllowingBlanks() Node {
 	lenient := *n.source
-	lenient.allowsBlanks, n.source = true, &lenient
+	lenient.allowsBlanks = true
+	n.source = &lenient
 	return n
 }
 
 // Present is false for a key that is missing or has no value.
-func (n Node) Present() bool { return n.node != nil && !n.absent }
+func (n Node) Present() bool { return n.state == present }
 
 // IsMap reports whether the value has keys.
 func (n Node) IsMap() bool { return n.Present() && n.node.Kind == yaml.MappingNode }
 
+func (n Node) isList() bool { return n.Present() && n.node.Kind == yaml.SequenceNode }
+
+func (n Node) isScalar() bool { return n.Present() && n.node.Kind == yaml.ScalarNode }
+
 // Place is where the value stands. For an absent one it is where its map does.
-func (n Node) Place() Place {
-	return Place{n.source.file, n.source.lines + n.node.Line, n.source.indent + n.node.Column}
-}
+func (n Node) Place() Place { return n.source.place(n.node.Line, n.node.Column) }
 
 // Errorf reports a mistake at the node.
 func (n Node) Errorf(format string, arguments ...any) {
@@ -59,98 +85,14 @@ func (n Node) Warnf(format string, arguments ...any) {
 	n.source.report.warnf(n.Place(), format, arguments...)
 }
 
-// Required reports an absent or empty value, with an example of one.
+// Required reports an absent or empty value, with an example of one. Reading the result reports nothing more.
 func (n Node) Required(example string) Node {
-	if !n.Present() || n.node.Kind == yaml.ScalarNode && strings.TrimSpace(n.node.Value) == "" {
+	isEmptyText := n.isScalar() && strings.TrimSpace(n.node.Value) == ""
+	if !n.Present() || isEmptyText {
 		n.Errorf("%s is missing: write, for example, %s: %s", n.name, n.name, example)
-		n.absent, n.blank = true, false
+		n.state = absent
 	}
 	return n
-}
-
-// Text is a single value exactly as written, whatever type YAML would give it.
-func (n Node) Text() string {
-	if n.blank {
-		n.Errorf("%s has no value: give it one, or remove it", n.name)
-	}
-	if !n.Present() {
-		return ""
-	}
-	if n.node.Kind != yaml.ScalarNode {
-		n.Errorf("%s must be a single value, not a list or a map", n.name)
-	}
-	return n.node.Value
-}
-
-// Word is Text without space around it. The flag is false when there is no single value.
-func (n Node) Word() (string, bool) {
-	return strings.TrimSpace(n.Text()), n.Present() && n.node.Kind == yaml.ScalarNode
-}
-
-// Is reports whether the value is this word, in any letter case.
-func (n Node) Is(word string) bool {
-	return n.Present() && strings.EqualFold(strings.TrimSpace(n.node.Value), word)
-}
-
-// Bool reads true or false, and YAML 1.1's words for them.
-func (n Node) Bool(otherwise bool) bool {
-	word, ok := n.Word()
-	switch {
-	case slices.ContainsFunc([]string{"true", "yes", "on"}, n.Is):
-		return true
-	case slices.ContainsFunc([]string{"false", "no", "off"}, n.Is):
-		return false
-	case ok:
-		n.Errorf("%s must be true or false, not %q", n.name, word)
-	}
-	return otherwise
-}
-
-// Int reads a whole number within bounds, quoted or not.
-func (n Node) Int(least, most int64) int64 {
-	word, ok := n.Word()
-	if !ok {
-		return 0
-	}
-	if _, fraction, _ := strings.Cut(word, "."); fraction == "000" {
-		n.Errorf("%s %s could be read two ways: write digits only", n.name, word)
-		return least
-	}
-	number, err := strconv.ParseFloat(strings.ReplaceAll(word, "_", ""), 64)
-	if err != nil || number != math.Trunc(number) || number < float64(least) || number > float64(most) {
-		n.Errorf("%s must be a whole number from %d to %d, in digits only, not %q", n.name, least, most, word)
-		return least
-	}
-	return int64(number)
-}
-
-// Factor reads a positive number that may have a fraction.
-func (n Node) Factor() float64 {
-	word, ok := n.Word()
-	number, err := strconv.ParseFloat(strings.ReplaceAll(word, "_", ""), 64)
-	if err == nil && number > 0 && !math.IsInf(number, 0) {
-		return number
-	}
-	if ok {
-		n.Errorf("%s must be a number above 0, such as 10 or 0.5, not %q", n.name, word)
-	}
-	return 1
-}
-
-// Choice reads one of some words, in any letter case.
-func Choice[T ~string](n Node, otherwise T, choices ...T) T {
-	word, ok := n.Word()
-	if !ok {
-		return otherwise
-	}
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		if names[i] = string(choice); n.Is(names[i]) {
-			return choice
-		}
-	}
-	n.Errorf("%s cannot be %q: %s", n.name, word, display.Suggest(word, names))
-	return otherwise
 }
 
 // Items reads a list. A lone value counts as a list of one.
@@ -158,16 +100,50 @@ func (n Node) Items() []Node {
 	if !n.Present() || n.source.report.stopped {
 		return nil
 	}
-	if n.node.Kind != yaml.SequenceNode {
+	if !n.isList() {
 		return []Node{n}
 	}
 	items := make([]Node, 0, len(n.node.Content))
 	for _, child := range n.node.Content {
-		if item := n.source.wrap(child, "an item of "+n.name); item.Present() {
-			items = append(items, item)
-		} else {
+		item := n.source.wrap(child, "an item of "+n.name)
+		if !item.Present() {
 			item.Errorf("an item of %s is empty: fill it in or remove it", n.name)
+			continue
 		}
+		items = append(items, item)
 	}
 	return items
+}
+
+// Plain turns a value with no fixed shape into maps, slices, numbers, booleans and strings. A date stays text.
+func (n Node) Plain() any {
+	switch {
+	case n.IsMap():
+		values := map[string]any{}
+		for _, pair := range n.Pairs() {
+			values[pair.Name] = pair.Value.Plain()
+		}
+		return values
+	case n.isList():
+		values := make([]any, len(n.node.Content))
+		for i, child := range n.node.Content {
+			values[i] = n.source.wrap(child, n.name).Plain()
+		}
+		return values
+	case n.Present():
+		return plainScalar(n.node)
+	default:
+		return nil
+	}
+}
+
+func plainScalar(node *yaml.Node) any {
+	switch node.ShortTag() {
+	case tagInt, tagFloat, tagBool:
+		var value any
+		if err := node.Decode(&value); err == nil {
+			return value
+		}
+	}
+	return node.Value
 }
