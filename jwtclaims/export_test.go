@@ -2,10 +2,10 @@ package jwtclaims
 
 // AwaitFetches returns once the fetches that are running have ended.
 func (v *Verifier) AwaitFetches() {
-	for _, source := range v.issuers {
-		source.mu.Lock()
-		fetching := source.fetching
-		source.mu.Unlock()
+	for _, keys := range v.issuers {
+		keys.mu.Lock()
+		fetching := keys.fetching
+		keys.mu.Unlock()
 		if fetching != nil {
 			<-fetching
 		}

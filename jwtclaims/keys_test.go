@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,19 +26,18 @@ type slowIssuer struct {
 	fetches atomic.Int64
 }
 
+func (s *slowIssuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.fetches.Add(1)
+	select {
+	case keys := <-s.answers:
+		fmt.Fprint(w, keys)
+	case <-r.Context().Done():
+	}
+}
+
 func startSlowIssuer(t *testing.T) (*jwtclaims.Verifier, *slowIssuer) {
 	slow := &slowIssuer{answers: make(chan string, 1)}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		slow.fetches.Add(1)
-		select {
-		case keys := <-slow.answers:
-			fmt.Fprint(w, keys)
-		case <-r.Context().Done():
-		}
-	}))
-	t.Cleanup(server.Close)
-	issuers := []jwtclaims.Issuer{{Name: "issuer", Audiences: []string{"api"}, KeysURL: server.URL}}
-	return jwtclaims.NewVerifier(issuers, sources), slow
+	return verifierFor(t, slow), slow
 }
 
 func mustVerify(t *testing.T, verifier *jwtclaims.Verifier, now time.Time, token string) jwtclaims.Caller {
@@ -76,7 +75,8 @@ func TestARequestStopsWaitingAndItsFetchServesOthers(t *testing.T) {
 
 func TestStaleKeysServeWhileTheyAreRenewed(t *testing.T) {
 	verifier, slow := startSlowIssuer(t)
-	now, cached := time.Now(), first.Token(nil)
+	now := time.Now()
+	cached := first.Token(nil)
 	slow.answers <- first.Keys()
 	mustVerify(t, verifier, now, cached)
 
@@ -91,21 +91,23 @@ func TestStaleKeysServeWhileTheyAreRenewed(t *testing.T) {
 	testbed.Equal(t, "fetches", slow.fetches.Load(), 2)
 }
 
+// keysOf is one key set with the keys of all the issuers, in their order.
 func keysOf(t *testing.T, issuers ...*sample.Issuer) string {
-	var keys []json.RawMessage
+	var keys []string
 	for _, issuer := range issuers {
 		var set struct{ Keys []json.RawMessage }
 		if err := json.Unmarshal([]byte(issuer.Keys()), &set); err != nil {
 			t.Fatal(err)
 		}
-		keys = append(keys, set.Keys...)
+		keys = append(keys, string(set.Keys[0]))
 	}
-	return fmt.Sprintf(`{"keys":[%s,%s]}`, keys[0], keys[1])
+	return `{"keys":[` + strings.Join(keys, ",") + `]}`
 }
 
 func TestForgedTokensLeaveTheCacheAlone(t *testing.T) {
 	verifier, server := startVerifier(t, keysOf(t, first, second))
-	now, token := time.Now(), first.Token(jwt.MapClaims{"sub": "a"})
+	now := time.Now()
+	token := first.Token(jwt.MapClaims{"sub": "a"})
 	before := mustVerify(t, verifier, now, token)
 
 	reordered := keysOf(t, second, first)

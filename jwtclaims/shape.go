@@ -54,7 +54,8 @@ func findToken(authorization string) (string, error) {
 
 func separatesWords(r rune) bool {
 	isSpaceOrControl := r <= ' '
-	return isSpaceOrControl || r == ',' || r == '=' || r == '"'
+	isPunctuation := r == ',' || r == '=' || r == '"'
+	return isSpaceOrControl || isPunctuation
 }
 
 // mayBeJWT is the Verifier's test of one whole word. It is not Shape: it takes key.a.b, which Shape does not,

@@ -28,90 +28,118 @@ var (
 
 // Verifier checks tokens against their issuers' keys. It is safe for concurrent use.
 type Verifier struct {
-	issuers map[string]*keySource
+	// issuers is by name.
+	issuers map[string]*keyCache
 	sources []Source
-	cache   *lru.Cache[[sha256.Size]byte, verified]
+	// verified is by the token's digest, so that it holds no credential.
+	verified *lru.Cache[digest, verifiedToken]
 }
 
-// verified holds until the token expires or its issuer's keys change. A fetch alone, which any forged token can
-// cause, does not end it.
-type verified struct {
-	caller  Caller
-	source  *keySource
-	digest  [sha256.Size]byte
-	expires *jwt.NumericDate
+type verifiedToken struct {
+	caller Caller
+	// expires is nil for a token that never does.
+	expires    *jwt.NumericDate
+	issuerKeys *keyCache
+	// keysDigest is that of the key set that verified the token.
+	keysDigest digest
 }
 
-func (v verified) holds(ctx context.Context, now time.Time) bool {
-	if v.expires != nil && !now.Before(v.expires.Time) {
+// stillValid is true until the token expires or its issuer's keys change. A fetch that finds the same keys,
+// which any forged token can cause, does not end it.
+func (t verifiedToken) stillValid(ctx context.Context, now time.Time) bool {
+	expired := t.expires != nil && !now.Before(t.expires.Time)
+	if expired {
 		return false
 	}
-	keys, err := v.source.get(ctx, now)
-	return err == nil && keys.digest == v.digest
+	keys, err := t.issuerKeys.get(ctx, now)
+	return err == nil && keys.digest == t.keysDigest
 }
 
 // NewVerifier fetches nothing until a token arrives.
 func NewVerifier(issuers []Issuer, sources []Source) *Verifier {
-	v := &Verifier{issuers: map[string]*keySource{}, sources: sources}
-	v.cache, _ = lru.New[[sha256.Size]byte, verified](cachedTokens) // It fails only for a size below 1.
+	// This fails only for a size below 1.
+	verified, _ := lru.New[digest, verifiedToken](cachedTokens)
+	v := &Verifier{issuers: map[string]*keyCache{}, sources: sources, verified: verified}
 	for _, issuer := range issuers {
-		v.issuers[issuer.Name] = &keySource{issuer: issuer}
+		v.issuers[issuer.Name] = &keyCache{issuer: issuer}
 	}
 	return v
 }
 
-// Verify takes an Authorization header's value, with any scheme or none. The caller must not change the result.
+// Verify takes an Authorization header's value, with any scheme or none. The result is shared, and must not be changed.
 // If ctx ends while the token waits for its key, the error is ctx's, and the fetch goes on for later requests.
 func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization string) (Caller, error) {
 	token, err := findToken(authorization)
 	if err != nil {
 		return nil, err
 	}
-	name := sha256.Sum256([]byte(token))
-	result, cached := v.cache.Get(name)
-	if cached && result.holds(ctx, now) {
-		return result.caller, nil
+	tokenDigest := sha256.Sum256([]byte(token))
+	earlier, found := v.verified.Get(tokenDigest)
+	if found && earlier.stillValid(ctx, now) {
+		return earlier.caller, nil
 	}
-	result, err = v.check(ctx, now, token)
+	result, err := v.verifyAnew(ctx, now, token)
 	if err != nil {
 		return nil, err
 	}
-	v.cache.Add(name, result)
+	v.verified.Add(tokenDigest, result)
 	return result.caller, nil
 }
 
-func (v *Verifier) check(ctx context.Context, now time.Time, token string) (verified, error) {
+func (v *Verifier) verifyAnew(ctx context.Context, now time.Time, token string) (verifiedToken, error) {
+	// The claims say whose keys to use, and are trusted once those have verified the token.
 	var claims claimSet
 	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err != nil {
-		return verified{}, ErrInvalid
+		return verifiedToken{}, ErrInvalid
 	}
-	source := v.issuers[claims.Issuer]
-	if source == nil {
-		return verified{}, ErrInvalid
+	issuerKeys := v.issuers[claims.Issuer]
+	if issuerKeys == nil {
+		return verifiedToken{}, ErrInvalid
 	}
-	keys, err := source.get(ctx, now)
+	keys, err := checkToken(ctx, now, token, issuerKeys)
 	if err != nil {
-		return verified{}, err
+		return verifiedToken{}, err
 	}
-	// The key pins the algorithm: keyfunc compares its alg, and golang-jwt its type.
-	parser := jwt.NewParser(jwt.WithAudience(source.issuer.Audiences...), jwt.WithLeeway(clockSkew),
-		jwt.WithTimeFunc(func() time.Time { return now }))
-	_, fault := parser.ParseWithClaims(token, &claims, keys.KeyfuncCtx(ctx))
-	mayHaveNewKey := errors.Is(fault, jwkset.ErrKeyNotFound) || errors.Is(fault, jwt.ErrTokenSignatureInvalid)
-	if mayHaveNewKey {
-		renewed, err := source.renew(ctx, now)
-		if err != nil {
-			return verified{}, err
-		}
-		if renewed.digest != keys.digest {
-			keys = renewed
-			_, fault = parser.ParseWithClaims(token, &claims, keys.KeyfuncCtx(ctx))
-		}
+	return verifiedToken{
+		caller:     CallerOf(claims.raw, v.sources),
+		expires:    claims.ExpiresAt,
+		issuerKeys: issuerKeys,
+		keysDigest: keys.digest,
+	}, nil
+}
+
+// checkToken checks the signature, the audience and the times. It returns the key set that verified the token.
+func checkToken(ctx context.Context, now time.Time, token string, issuerKeys *keyCache) (*keySet, error) {
+	// No list of algorithms is needed, since the key pins it: keyfunc compares its alg, and golang-jwt its type.
+	parser := jwt.NewParser(
+		jwt.WithAudience(issuerKeys.issuer.Audiences...),
+		jwt.WithLeeway(clockSkew),
+		jwt.WithTimeFunc(func() time.Time { return now }),
+	)
+	keys, err := issuerKeys.get(ctx, now)
+	if err != nil {
+		return nil, err
 	}
-	if fault != nil {
-		return verified{}, ErrInvalid
+	_, err = parser.ParseWithClaims(token, &claimSet{}, keys.KeyfuncCtx(ctx))
+	if err == nil {
+		return keys, nil
 	}
-	return verified{CallerOf(claims.raw, v.sources), source, keys.digest, claims.ExpiresAt}, nil
+	issuerMayHaveNewKey := errors.Is(err, jwkset.ErrKeyNotFound) || errors.Is(err, jwt.ErrTokenSignatureInvalid)
+	if !issuerMayHaveNewKey {
+		return nil, ErrInvalid
+	}
+
+	renewed, err := issuerKeys.renew(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	if renewed.digest == keys.digest {
+		return nil, ErrInvalid
+	}
+	if _, err := parser.ParseWithClaims(token, &claimSet{}, renewed.KeyfuncCtx(ctx)); err != nil {
+		return nil, ErrInvalid
+	}
+	return renewed, nil
 }
 
 // claimSet has the claims that verification needs, and the text of all.
@@ -120,12 +148,13 @@ type claimSet struct {
 	raw json.RawMessage
 }
 
-// UnmarshalJSON passes over sub and jti, which may be numbers.
+// UnmarshalJSON passes over sub and jti. Some issuers make them numbers, which RegisteredClaims would not take.
 func (c *claimSet) UnmarshalJSON(text []byte) error {
 	c.raw = bytes.Clone(text)
-	return json.Unmarshal(text, &struct {
+	lenient := struct {
 		*jwt.RegisteredClaims
 		Subject json.RawMessage `json:"sub"`
 		ID      json.RawMessage `json:"jti"`
-	}{RegisteredClaims: &c.RegisteredClaims})
+	}{RegisteredClaims: &c.RegisteredClaims}
+	return json.Unmarshal(text, &lenient)
 }

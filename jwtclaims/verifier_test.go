@@ -2,8 +2,8 @@ package jwtclaims_test
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -20,34 +20,50 @@ import (
 )
 
 var (
-	first, second = sample.NewIssuer("issuer"), sample.NewIssuer("issuer")
-	sources       = []jwtclaims.Source{
+	// These are one issuer, before and after a change of its key.
+	first  = sample.NewIssuer("issuer")
+	second = sample.NewIssuer("issuer")
+
+	sources = []jwtclaims.Source{
 		{Entry: "sub", Paths: []jwtclaims.Path{{"sub"}}},
 		{Entry: "team", Paths: []jwtclaims.Path{{"org", "team"}, {"team"}}},
 	}
 )
 
-// keyServer serves keys, or fails when they are empty.
+// outage stands in for the keys of an issuer that answers with an error.
+const outage = ""
+
 type keyServer struct {
 	keys    atomic.Pointer[string]
 	fetches atomic.Int64
 }
 
-func startVerifier(t *testing.T, keys string) (*jwtclaims.Verifier, *keyServer) {
-	k := &keyServer{}
-	k.keys.Store(&keys)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if k.fetches.Add(1); *k.keys.Load() == "" {
-			w.WriteHeader(http.StatusBadGateway)
-		}
-		fmt.Fprint(w, *k.keys.Load())
-	}))
+func (s *keyServer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	s.fetches.Add(1)
+	keys := *s.keys.Load()
+	if keys == outage {
+		w.WriteHeader(http.StatusBadGateway)
+	}
+	fmt.Fprint(w, keys)
+}
+
+// verifierFor returns a verifier that fetches its keys from the handler.
+func verifierFor(t *testing.T, handler http.Handler) *jwtclaims.Verifier {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return jwtclaims.NewVerifier([]jwtclaims.Issuer{{Name: "issuer", Audiences: []string{"web", "api"}, KeysURL: server.URL}}, sources), k
+	issuer := jwtclaims.Issuer{Name: "issuer", Audiences: []string{"web", "api"}, KeysURL: server.URL}
+	return jwtclaims.NewVerifier([]jwtclaims.Issuer{issuer}, sources)
+}
+
+func startVerifier(t *testing.T, keys string) (*jwtclaims.Verifier, *keyServer) {
+	server := &keyServer{}
+	server.keys.Store(&keys)
+	return verifierFor(t, server), server
 }
 
 func signed(t *testing.T, method jwt.SigningMethod, key any) string {
-	token, err := jwt.NewWithClaims(method, jwt.MapClaims{"iss": "issuer", "aud": "api", "sub": "a"}).SignedString(key)
+	claims := jwt.MapClaims{"iss": "issuer", "aud": "api", "sub": "a"}
+	token, err := jwt.NewWithClaims(method, claims).SignedString(key)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,26 +71,49 @@ func signed(t *testing.T, method jwt.SigningMethod, key any) string {
 }
 
 func TestVerify(t *testing.T) {
-	verifier, server := startVerifier(t, strings.Replace(first.Keys(), "[", `[{"kty":"unheard"},`, 1))
+	withUnknownKeyType := strings.Replace(first.Keys(), "[", `[{"kty":"unheard"},`, 1)
+	verifier, server := startVerifier(t, withUnknownKeyType)
 	testbed.Equal(t, "fetches before any token", server.fetches.Load(), 0)
 	now := time.Now()
-	for name, c := range map[string]struct{ token, want string }{
-		"plain":             {"bEaReR  " + first.Token(jwt.MapClaims{"sub": "a", "team": []string{"x"}}), `map[sub:a team:["x"]] <nil>`},
-		"numbers":           {first.Token(jwt.MapClaims{"sub": 9007199254740993, "org": map[string]int{"team": 7}, "team": "x"}), "map[sub:9007199254740993 team:7] <nil>"},
-		"among other words": {"Bearer" + first.Token(jwt.MapClaims{"sub": "a"}) + "== x", "map[sub:a] <nil>"},
-		"two":               {"Bearer " + first.Token(nil) + ",Bearer " + first.Token(nil), jwtclaims.ErrSeveral.Error()},
-		"opaque":            {"Bearer abc", jwtclaims.ErrNotJWT.Error()},
-		"expired":           {first.Token(jwt.MapClaims{"exp": now.Unix() - 10}), "did not verify"},
-		"not yet valid":     {first.Token(jwt.MapClaims{"nbf": now.Unix() + 60}), "did not verify"},
-		"another audience":  {first.Token(jwt.MapClaims{"aud": "other"}), "did not verify"},
-		"no audience":       {first.Token(jwt.MapClaims{"aud": nil}), "did not verify"},
-		"another issuer":    {first.Token(jwt.MapClaims{"iss": "other"}), "did not verify"},
-		"another key":       {second.Token(nil), "did not verify"},
-		"no algorithm":      {signed(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType), "did not verify"},
-		"the key as secret": {signed(t, jwt.SigningMethodHS256, []byte(first.Keys())), "did not verify"},
-	} {
-		if got := fmt.Sprint(verifier.Verify(t.Context(), now, c.token)); !strings.Contains(got, c.want) {
-			t.Errorf("%s: got %s, want %s", name, got, c.want)
+	unsigned := signed(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType)
+	invalid := jwtclaims.ErrInvalid
+	cases := []struct {
+		name   string
+		header string
+		caller jwtclaims.Caller
+		err    error
+	}{
+		{
+			name:   "plain",
+			header: "bEaReR  " + first.Token(jwt.MapClaims{"sub": "a", "team": []string{"x"}}),
+			caller: jwtclaims.Caller{"sub": "a", "team": `["x"]`},
+		},
+		{
+			name:   "numbers",
+			header: first.Token(jwt.MapClaims{"sub": 9007199254740993, "org": map[string]int{"team": 7}, "team": "x"}),
+			caller: jwtclaims.Caller{"sub": "9007199254740993", "team": "7"},
+		},
+		{
+			name:   "among other words",
+			header: "Bearer" + first.Token(jwt.MapClaims{"sub": "a"}) + "== x",
+			caller: jwtclaims.Caller{"sub": "a"},
+		},
+		{name: "two", header: "Bearer " + first.Token(nil) + ",Bearer " + first.Token(nil), err: jwtclaims.ErrSeveral},
+		{name: "opaque", header: "Bearer abc", err: jwtclaims.ErrNotJWT},
+		{name: "expired", header: first.Token(jwt.MapClaims{"exp": now.Unix() - 10}), err: invalid},
+		{name: "not yet valid", header: first.Token(jwt.MapClaims{"nbf": now.Unix() + 60}), err: invalid},
+		{name: "another audience", header: first.Token(jwt.MapClaims{"aud": "other"}), err: invalid},
+		{name: "no audience", header: first.Token(jwt.MapClaims{"aud": nil}), err: invalid},
+		{name: "another issuer", header: first.Token(jwt.MapClaims{"iss": "other"}), err: invalid},
+		{name: "another key", header: second.Token(nil), err: invalid},
+		{name: "no algorithm", header: unsigned, err: invalid},
+		{name: "the key as secret", header: signed(t, jwt.SigningMethodHS256, []byte(first.Keys())), err: invalid},
+	}
+	for _, c := range cases {
+		caller, err := verifier.Verify(t.Context(), now, c.header)
+		testbed.Equal(t, c.name, err, c.err)
+		if !maps.Equal(caller, c.caller) {
+			t.Errorf("%s: got %v, want %v", c.name, caller, c.caller)
 		}
 	}
 	testbed.Equal(t, "fetches", server.fetches.Load(), 1)
@@ -82,43 +121,49 @@ func TestVerify(t *testing.T) {
 
 func TestRotationExpiryAndOutages(t *testing.T) {
 	verifier, server := startVerifier(t, first.Keys())
-	old, renewed, start := first.Token(nil), second.Token(nil), time.Now()
-	for i, step := range []struct {
-		at          time.Duration
-		keys, token string
-		valid       bool
-		fetches     int64
+	// Both expire after an hour.
+	firstToken := first.Token(nil)
+	secondToken := second.Token(nil)
+	start := time.Now()
+	steps := []struct {
+		at      time.Duration
+		served  string
+		token   string
+		valid   bool
+		fetches int64
 	}{
-		{0, first.Keys(), old, true, 1},
-		{time.Second, second.Keys(), renewed, false, 1},
-		{6 * time.Second, second.Keys(), renewed, true, 2},
-		{7 * time.Second, second.Keys(), old, false, 2},
-		{10 * time.Minute, "", renewed, true, 3},
-		{10 * time.Minute, "", renewed, true, 3},
-		{11 * time.Minute, first.Keys(), renewed, true, 4},
-		{11 * time.Minute, first.Keys(), renewed, false, 4},
-		{59 * time.Minute, first.Keys(), old, true, 5},
-		{61 * time.Minute, first.Keys(), old, false, 5},
-	} {
-		server.keys.Store(&step.keys)
+		{at: 0, served: first.Keys(), token: firstToken, valid: true, fetches: 1},
+		{at: time.Second, served: second.Keys(), token: secondToken, valid: false, fetches: 1},
+		{at: 6 * time.Second, served: second.Keys(), token: secondToken, valid: true, fetches: 2},
+		{at: 7 * time.Second, served: second.Keys(), token: firstToken, valid: false, fetches: 2},
+		{at: 10 * time.Minute, served: outage, token: secondToken, valid: true, fetches: 3},
+		{at: 10 * time.Minute, served: outage, token: secondToken, valid: true, fetches: 3},
+		{at: 11 * time.Minute, served: first.Keys(), token: secondToken, valid: true, fetches: 4},
+		{at: 11 * time.Minute, served: first.Keys(), token: secondToken, valid: false, fetches: 4},
+		{at: 59 * time.Minute, served: first.Keys(), token: firstToken, valid: true, fetches: 5},
+		{at: 61 * time.Minute, served: first.Keys(), token: firstToken, valid: false, fetches: 5},
+	}
+	for i, step := range steps {
+		server.keys.Store(&step.served)
 		_, err := verifier.Verify(t.Context(), start.Add(step.at), step.token)
 		verifier.AwaitFetches()
-		if (err == nil) != step.valid || server.fetches.Load() != step.fetches {
-			t.Errorf("step %d: %v, after %d fetches", i+1, err, server.fetches.Load())
-		}
+		testbed.Equal(t, fmt.Sprintf("step %d: valid", i+1), err == nil, step.valid)
+		testbed.Equal(t, fmt.Sprintf("step %d: fetches", i+1), server.fetches.Load(), step.fetches)
 	}
 }
 
 func TestASharedSecretCountsOnlyFromAFile(t *testing.T) {
 	secret := []byte(strings.Repeat("s", 32))
-	keys, token := `{"keys":[{"kty":"oct","k":"`+base64.RawURLEncoding.EncodeToString(secret)+`"}]}`, signed(t, jwt.SigningMethodHS256, secret)
+	keys := `{"keys":[{"kty":"oct","k":"` + base64.RawURLEncoding.EncodeToString(secret) + `"}]}`
+	token := signed(t, jwt.SigningMethodHS256, secret)
+
 	published, _ := startVerifier(t, keys)
-	if _, err := published.Verify(t.Context(), time.Now(), token); !errors.Is(err, jwtclaims.ErrInvalid) {
-		t.Errorf("from a URL: %v", err)
-	}
+	_, err := published.Verify(t.Context(), time.Now(), token)
+	testbed.Equal(t, "from a URL", err, jwtclaims.ErrInvalid)
+
 	file := testbed.WriteFile(t, filepath.Join(t.TempDir(), "keys.json"), keys)
-	private := jwtclaims.NewVerifier([]jwtclaims.Issuer{{Name: "issuer", Audiences: []string{"api"}, KeysFile: file}}, sources)
-	if _, err := private.Verify(t.Context(), time.Now(), token); err != nil {
-		t.Errorf("from a file: %v", err)
-	}
+	issuer := jwtclaims.Issuer{Name: "issuer", Audiences: []string{"api"}, KeysFile: file}
+	private := jwtclaims.NewVerifier([]jwtclaims.Issuer{issuer}, sources)
+	_, err = private.Verify(t.Context(), time.Now(), token)
+	testbed.Equal(t, "from a file", err, nil)
 }

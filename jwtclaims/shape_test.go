@@ -1,0 +1,33 @@
+package jwtclaims
+
+import (
+	"regexp"
+	"testing"
+
+	"envoy-rls/test/testbed"
+)
+
+func TestWhatLooksLikeAJWT(t *testing.T) {
+	shapeThenMore := regexp.MustCompile(ShapeThenMore)
+	cases := []struct {
+		text     string
+		contains bool
+		thenMore bool
+		// token is what the Verifier would try to verify.
+		token string
+	}{
+		{text: "Bearer abc"},
+		{text: "Bearer eyJhbGc.e30.sig", contains: true, token: "eyJhbGc.e30.sig"},
+		{text: "BearereyJhbGc.e30.sig==", contains: true, token: "eyJhbGc.e30.sig"},
+		{text: "Bearer ewogIA.e30.", contains: true, token: "ewogIA.e30."},
+		{text: "Bearer eyJhbGc.e30.sig, Bearer other", contains: true, thenMore: true, token: "eyJhbGc.e30.sig"},
+		{text: "Bearer key.a.b", token: "key.a.b"},
+		{text: "Bearer eyJa.b.c.d", contains: true},
+	}
+	for _, c := range cases {
+		testbed.Equal(t, c.text+": ContainsJWT", ContainsJWT(c.text), c.contains)
+		testbed.Equal(t, c.text+": ShapeThenMore", shapeThenMore.MatchString(c.text), c.thenMore)
+		token, _ := findToken(c.text)
+		testbed.Equal(t, c.text+": the token", token, c.token)
+	}
+}
