@@ -14,54 +14,78 @@ type Files struct {
 	Cert, Key, CA string
 }
 
-// Client verifies the server against CA, or else the system's authorities.
+// Client verifies the server against CA, or else the system's authorities. Call it for each connection.
 func (f Files) Client() (*tls.Config, error) {
-	config, authorities, err := f.read()
+	config, err := f.readOwnCertificate()
 	if err != nil {
 		return nil, err
 	}
-	config.RootCAs = authorities
+	if f.CA == "" {
+		return config, nil
+	}
+	config.RootCAs, err = readAuthorities(f.CA)
+	if err != nil {
+		return nil, err
+	}
 	return config, nil
 }
 
 // Server requires clients to show a certificate from CA, if that is set. It fails now if the files are bad now.
 func (f Files) Server() (*tls.Config, error) {
-	current := func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		config, authorities, err := f.read()
-		if err == nil && authorities != nil {
-			config.ClientCAs, config.ClientAuth = authorities, tls.RequireAndVerifyClientCert
-		}
-		return config, err
-	}
 	if f.Cert == "" {
 		return nil, errors.New("a TLS server needs a certificate and its key")
 	}
-	_, err := current(nil)
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: current}, err
+	if _, err := f.readServerConfig(); err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return f.readServerConfig() },
+	}, nil
 }
 
-func (f Files) read() (*tls.Config, *x509.CertPool, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if (f.Cert == "") != (f.Key == "") {
-		return nil, nil, errors.New("a TLS certificate and its key must be given together")
-	}
-	if f.Cert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.Cert, f.Key)
-		if err != nil {
-			return nil, nil, fmt.Errorf("reading the certificate %s: %w", f.Cert, err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
+func (f Files) readServerConfig() (*tls.Config, error) {
+	config, err := f.readOwnCertificate()
+	if err != nil {
+		return nil, err
 	}
 	if f.CA == "" {
-		return config, nil, nil
+		return config, nil
 	}
-	text, err := os.ReadFile(f.CA)
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	config.ClientCAs, err = readAuthorities(f.CA)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
+	}
+	return config, nil
+}
+
+// readOwnCertificate returns settings that show Cert to the other side, if it is set.
+func (f Files) readOwnCertificate() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if f.Cert == "" && f.Key == "" {
+		return config, nil
+	}
+	if f.Cert == "" || f.Key == "" {
+		return nil, errors.New("a TLS certificate and its key must be given together")
+	}
+	certificate, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+	if err != nil {
+		return nil, fmt.Errorf("reading the certificate %s: %w", f.Cert, err)
+	}
+	config.Certificates = []tls.Certificate{certificate}
+	return config, nil
+}
+
+func readAuthorities(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
 	}
 	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(text) {
-		return nil, nil, fmt.Errorf("%s holds no PEM certificate", f.CA)
+	foundAny := authorities.AppendCertsFromPEM(text)
+	if !foundAny {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
-	return config, authorities, nil
+	return authorities, nil
 }

@@ -16,8 +16,8 @@ import (
 
 const (
 	pollEvery = 500 * time.Millisecond
-	// settleFor is how long files must stay the same to count as whole.
-	settleFor = 100 * time.Millisecond
+	// quietPeriod is how long files must stay the same to count as finished.
+	quietPeriod = 100 * time.Millisecond
 	// maxWriterPause is how long files must stay the same while a program still has one open that it has written to.
 	// Some programs never close theirs.
 	maxWriterPause = 30 * time.Second
@@ -26,22 +26,85 @@ const (
 // Watcher is for one goroutine.
 type Watcher struct {
 	path string
-	// seen is what was last loaded or rejected.
-	seen snapshot
-	// held is a change that waits for its writer, and has been the same since heldSince.
-	held      snapshot
-	heldSince time.Time
+	// last is what was last loaded or rejected.
+	last snapshot
+	// pending is a change that may not be finished, and has been the same since pendingSince.
+	pending      snapshot
+	pendingSince time.Time
 }
 
+// Load makes the first load.
+func Load(path string) (*Watcher, *descriptors.Set, error) {
+	w := &Watcher{path: path, last: takeSnapshot(path)}
+	set, err := w.last.parse()
+	return w, set, err
+}
+
+// Run calls changed with the result of loading the files, after each change and each signal, until ctx ends.
+func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal, changed func(*descriptors.Set, error)) {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	writers := newWriters()
+	defer writers.close()
+	writers.watch(w.last.files)
+	// signalled stays true until the files are finished and loaded.
+	signalled := false
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			signalled = true
+		case <-ticker.C:
+		}
+		current := takeSnapshot(w.path)
+		if !signalled && current.equal(w.last) {
+			// Other files in their folders may change too, and would fill the kernel's queue.
+			writers.watch(current.files)
+			w.pending = snapshot{}
+			continue
+		}
+		if !w.looksFinished(ctx, current, writers) {
+			continue
+		}
+		signalled = false
+		w.last = current
+		w.pending = snapshot{}
+		changed(current.parse())
+	}
+}
+
+// looksFinished waits for quietPeriod, and reports whether the files are closed and have stayed the same.
+func (w *Watcher) looksFinished(ctx context.Context, current snapshot, writers *writers) bool {
+	if !current.equal(w.pending) {
+		w.pending = current
+		w.pendingSince = time.Now()
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(quietPeriod):
+	}
+	writers.watch(current.files)
+	if writers.busy() && time.Since(w.pendingSince) < maxWriterPause {
+		return false
+	}
+	return current.equal(takeSnapshot(w.path))
+}
+
+// snapshot is the content of the files at one time, or the reason that they could not be read.
 type snapshot struct {
 	files []load.File
 	err   error
 }
 
-func read(path string) snapshot {
+func takeSnapshot(path string) snapshot {
 	files, err := load.ReadFiles(path)
-	return snapshot{files, err}
+	return snapshot{files: files, err: err}
 }
+
+// equal compares errors by their content too, so that a file that stays missing is reported once.
+func (s snapshot) equal(other snapshot) bool { return reflect.DeepEqual(s, other) }
 
 func (s snapshot) parse() (*descriptors.Set, error) {
 	if s.err != nil {
@@ -50,59 +113,4 @@ func (s snapshot) parse() (*descriptors.Set, error) {
 	// Parsing takes several times the memory that a policy keeps, and Go would let the heap grow to twice as much.
 	defer debug.FreeOSMemory()
 	return load.Parse(s.files...)
-}
-
-// Load makes the first load.
-func Load(path string) (*Watcher, *descriptors.Set, error) {
-	w := &Watcher{path: path, seen: read(path)}
-	set, err := w.seen.parse()
-	return w, set, err
-}
-
-// Run calls changed with the outcome of each change, and of each signal, until ctx ends.
-func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal, changed func(*descriptors.Set, error)) {
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	writers := newWriters()
-	defer writers.close()
-	writers.busy(w.seen.files)
-	asked := false
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-signals:
-			asked = true
-		case <-ticker.C:
-		}
-		current := read(w.path)
-		if !asked && reflect.DeepEqual(current, w.seen) {
-			// This keeps the notices from piling up.
-			writers.busy(current.files)
-			w.held = snapshot{}
-			continue
-		}
-		if !w.whole(ctx, current, writers) {
-			continue
-		}
-		asked = false
-		w.seen, w.held = current, snapshot{}
-		changed(current.parse())
-	}
-}
-
-// whole reports whether the files look finished: their writer has closed them, and they have stopped changing.
-func (w *Watcher) whole(ctx context.Context, current snapshot, writers *writers) bool {
-	if !reflect.DeepEqual(current, w.held) {
-		w.held, w.heldSince = current, time.Now()
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(settleFor):
-	}
-	if writers.busy(current.files) && time.Since(w.heldSince) < maxWriterPause {
-		return false
-	}
-	return reflect.DeepEqual(current, read(w.path))
 }

@@ -11,4 +11,6 @@ func newWriters() *writers { return &writers{} }
 
 func (*writers) close() {}
 
-func (*writers) busy([]load.File) bool { return false }
+func (*writers) watch([]load.File) {}
+
+func (*writers) busy() bool { return false }
