@@ -1,69 +1,9 @@
 package descriptors
 
-import "envoy-rls/jwtclaims"
+import (
+	"slices"
 
-// The entries that only the generated filter chain sends.
-const (
-	// EntryChain carries Chain.Fingerprint on the limit filter's call.
-	EntryChain = "chain"
-	// EntryStage names every other call, with one of the Stage values.
-	EntryStage = "stage"
-	// EntryAuthError is present, on the limit filter's call, when Envoy has found a JWT wanting.
-	EntryAuthError = "auth_error"
-	// EntryHasAuthorization is "true" when the request has that header.
-	EntryHasAuthorization = "has_authorization"
-	// EntryOddAuthorization is present when more words follow a JWT in that header.
-	EntryOddAuthorization = "odd_authorization"
-	// EntryStatus is the response's status, on a StageCharge call.
-	EntryStatus = "status"
-)
-
-// HeaderMaxBody gives the largest body in bytes, on the body stage's call.
-const HeaderMaxBody = "x-envoy-rls-max-body"
-
-// TokenParameter is the query parameter that may hold a JWT, by RFC 6750.
-const TokenParameter = "access_token"
-
-// Stage is the step of the filter chain that asks.
-type Stage string
-
-const (
-	// StageLimit is the decision before the request. Its call has no stage entry.
-	StageLimit Stage = ""
-	// StageGuard looks at the anonymous bucket before a credential is verified.
-	StageGuard Stage = "guard"
-	// StageBody decides the limits that need the body.
-	StageBody Stage = "body"
-	// StageRelease gives back the slots of the ticket under KeyLease.
-	StageRelease Stage = "release"
-	// StageRejected charges the buckets that guard looked at, by the ticket under KeyGuarded.
-	StageRejected Stage = "rejected"
-	// StageCharge makes the charges of the ticket under KeyCharge.
-	StageCharge Stage = "charge"
-	// StageExplain plans the buckets of all stages at once. No filter can ask for it.
-	StageExplain Stage = "explain"
-	// StageInspect reads every bucket of a caller, and changes nothing. No filter can ask for it.
-	StageInspect Stage = "inspect"
-	// StageReset clears the buckets that are the caller's alone. No filter can ask for it.
-	StageReset Stage = "reset"
-)
-
-// TicketNamespace is the dynamic metadata in which Envoy keeps what the rate-limit filters were told.
-const TicketNamespace = "envoy.filters.http.ratelimit"
-
-// The keys of the dynamic metadata through which one stage reaches a later one.
-// Settle sends a ticket back in an entry with the name of its key.
-const (
-	KeyLease   = "lease"
-	KeyGuarded = "guarded"
-	KeyCharge  = "charge"
-	// KeyDecided is true once limit has answered, under a policy with a guard.
-	KeyDecided = "decided"
-	// KeyBody is true when the body stage must run, and KeyTicket is then its ticket.
-	KeyBody   = "body"
-	KeyTicket = "ticket"
-	// KeyBodyFacts is the Body in JSON, in the body stage's own metadata, for the access log.
-	KeyBodyFacts = "envoy-rls.body"
+	"envoy-rls/jwtclaims"
 )
 
 // Chain is the part of a policy that Envoy's configuration depends on.
@@ -74,7 +14,8 @@ type Chain struct {
 	Guard bool
 	// CostSources are the places that `charge` reads costs from, sorted and distinct.
 	CostSources []CostSource
-	// BodyHeaders are those of Identity that a limit needs together with the body.
+	// BodyHeaders are the headers of Identity that a limit needs together with the body, as in
+	// `per: software and api_key`. Envoy sends them again with the body, since no ticket may hold a header.
 	BodyHeaders []HeaderSource
 }
 
@@ -112,19 +53,55 @@ type IPSource struct {
 	Header string
 }
 
-// CostSource is where a response's cost is found: a response header in lower case, or else dynamic metadata.
-type CostSource struct {
-	Header   string
-	Metadata MetadataKey
-}
-
-// Entry names the entry that carries the cost on a StageCharge call.
-func (s CostSource) Entry() string {
-	if s.Header != "" {
-		return "cost.header." + s.Header
+// Entries names the claims and then the headers.
+func (id *Identity) Entries() []string {
+	var names []string
+	for _, claim := range id.Claims {
+		names = append(names, claim.Entry)
 	}
-	return "cost.metadata." + s.Metadata.Namespace + ":" + s.Metadata.Key
+	for _, header := range id.Headers {
+		names = append(names, header.Entry)
+	}
+	return names
 }
 
-// byOperator reports whether the stage is about a caller's buckets, not about a request.
-func (s Stage) byOperator() bool { return s == StageInspect || s == StageReset }
+// AddressEntry names the entry that holds the trusted address.
+func (id *Identity) AddressEntry() string {
+	if id.IP.Header != "" {
+		return EntryForwardedIP
+	}
+	return EntryRemoteAddress
+}
+
+// IsClaim reports whether only a verified identity can fill the entry.
+func (id *Identity) IsClaim(entry string) bool { return id.claim(entry) != nil }
+
+// IsHeader reports whether a request header fills the entry, so that callers choose its value.
+func (id *Identity) IsHeader(entry string) bool {
+	return slices.ContainsFunc(id.Headers, func(h HeaderSource) bool { return h.Entry == entry })
+}
+
+// HasClaims reports whether the entries are those of a verified identity.
+func (id *Identity) HasClaims(entries Entries) bool {
+	return slices.ContainsFunc(entries, func(e Entry) bool { return e.Value != "" && id.IsClaim(e.Key) })
+}
+
+// ClaimsAndAddress returns the entries by which a caller is known. Headers are left out: one may be a credential.
+func (id *Identity) ClaimsAndAddress(entries Entries) Entries {
+	var kept Entries
+	for _, e := range entries {
+		if id.IsClaim(e.Key) || e.Key == id.AddressEntry() {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+func (id *Identity) claim(entry string) *jwtclaims.Source {
+	for i := range id.Claims {
+		if id.Claims[i].Entry == entry {
+			return &id.Claims[i]
+		}
+	}
+	return nil
+}

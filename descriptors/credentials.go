@@ -1,13 +1,13 @@
 package descriptors
 
 import (
-	"regexp"
 	"strings"
 
 	"envoy-rls/jwtclaims"
 )
 
-var jwtShape = regexp.MustCompile(jwtclaims.Shape)
+// TokenParameter is the query parameter that may hold a JWT, by RFC 6750.
+const TokenParameter = "access_token"
 
 // hasAmbiguousCredential reports whether the application might read another JWT in the request than Envoy did.
 // It would then serve one caller while another, or nobody, is charged.
@@ -16,25 +16,41 @@ func hasAmbiguousCredential(entries Entries) bool {
 		return true
 	}
 	_, query, _ := strings.Cut(entries.Get(EntryPath), "?")
-	header := entries.Get(EntryHasAuthorization)
-	if query == "" || header == "" {
+	if query == "" {
 		return false
 	}
-	credentials, anyJWT := 0, false
-	if header == "true" {
-		credentials++
+	switch entries.Get(EntryHasAuthorization) {
+	case "":
+		// The gateway takes no token from the query.
+		return false
+	case "true":
+		return tokensIn(query).count > 0
+	default:
+		tokens := tokensIn(query)
+		return tokens.anyEscapedJWT || tokens.anyJWT && tokens.count > 1
 	}
+}
+
+// queryTokens describes the values of TokenParameter in a query.
+type queryTokens struct {
+	count  int
+	anyJWT bool
+	// anyEscapedJWT matters because Envoy's filters disagree on whether to undo escapes, which no JWT needs.
+	anyEscapedJWT bool
+}
+
+func tokensIn(query string) queryTokens {
+	var tokens queryTokens
 	for parameter := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(parameter, "=")
 		if len(name) < len(TokenParameter) || unescape(name) != TokenParameter {
 			continue
 		}
-		isJWT := jwtShape.MatchString(unescape(value))
-		// Envoy's filters disagree on whether to undo escapes, which no JWT needs.
-		if isJWT && strings.ContainsAny(parameter, "%+") {
-			return true
+		tokens.count++
+		if jwtclaims.ContainsJWT(unescape(value)) {
+			tokens.anyJWT = true
+			tokens.anyEscapedJWT = tokens.anyEscapedJWT || strings.ContainsAny(parameter, "%+")
 		}
-		credentials, anyJWT = credentials+1, anyJWT || isJWT
 	}
-	return credentials > 1 && (anyJWT || header == "true")
+	return tokens
 }

@@ -1,6 +1,8 @@
 package descriptors
 
-// The entries that a gateway sends for a class domain.
+import "slices"
+
+// The entries that describe a request.
 const (
 	EntryRouteClass    = "route_class"
 	EntryHost          = "host"
@@ -8,8 +10,16 @@ const (
 	EntryPath          = "path"
 	EntryRemoteAddress = "remote_address"
 	EntryForwardedIP   = "forwarded_ip"
+	// EntryAuthorization is that header, from a gateway that cannot verify it.
 	EntryAuthorization = "authorization"
+	// EntryHasAuthorization is "true" when the request has that header, and "false" when it has none.
+	EntryHasAuthorization = "has_authorization"
+	// EntryOddAuthorization is present when more words follow a JWT in that header.
+	EntryOddAuthorization = "odd_authorization"
+)
 
+// The claims that every policy knows. It may name more.
+const (
 	EntryIssuer    = "iss"
 	EntrySubject   = "sub"
 	EntryTokenID   = "token_id"
@@ -35,4 +45,9 @@ func (entries Entries) Get(key string) string {
 		}
 	}
 	return ""
+}
+
+// With returns the entries with one more at the end, and leaves its receiver as it is.
+func (entries Entries) With(key, value string) Entries {
+	return append(slices.Clip(entries), Entry{Key: key, Value: value})
 }

@@ -6,19 +6,53 @@ import (
 	"strings"
 )
 
-// readPath gives a request's path as servers may see it, in lower case and without query, parameters,
-// empty segments or a final slash.
+// pathReadings is a request's path as servers may see it: in lower case, and without query, parameters, empty
+// segments or a final slash.
 //
-// Servers disagree on encoded slashes and dot segments. The resolved reading follows them; the literal one
-// keeps them inside their segments. For nearly every path the two are the same.
-func readPath(raw string) (resolved, literal string) {
+// Servers disagree on encoded slashes and dot segments, so there are two readings. /a%2f..%2fb is /b when it is
+// resolved, and one segment when it is literal. For nearly every path the two are the same.
+type pathReadings struct {
+	resolved, literal string
+}
+
+func readPath(raw string) pathReadings {
 	if end := strings.IndexAny(raw, "?#"); end >= 0 {
 		raw = raw[:end]
 	}
-	if isPlain(raw) {
+	if isNormal(raw) {
 		raw = strings.TrimSuffix(raw, "/")
-		return raw, raw
+		return pathReadings{resolved: raw, literal: raw}
 	}
+	return pathReadings{resolved: resolvedPath(raw), literal: literalPath(raw)}
+}
+
+// isNormal reports whether both readings would leave the path as it is. It spares most requests their copies.
+func isNormal(raw string) bool {
+	afterSlash := false
+	for i := range len(raw) {
+		c := raw[i]
+		switch {
+		case c <= ' ', c > '~', 'A' <= c && c <= 'Z', c == '%', c == ';', c == '\\':
+			return false
+		case afterSlash && (c == '/' || c == '.'):
+			return false
+		}
+		afterSlash = c == '/'
+	}
+	return strings.HasPrefix(raw, "/")
+}
+
+func resolvedPath(raw string) string {
+	isSlash := func(r rune) bool { return r == '/' || r == '\\' }
+	segments := strings.FieldsFunc(unescape(raw), isSlash)
+	for i, segment := range segments {
+		segments[i] = normalSegment(segment)
+	}
+	cleaned := path.Clean("/" + strings.Join(segments, "/"))
+	return strings.TrimSuffix(cleaned, "/")
+}
+
+func literalPath(raw string) string {
 	var segments strings.Builder
 	for segment := range strings.SplitSeq(raw, "/") {
 		if segment != "" {
@@ -26,59 +60,54 @@ func readPath(raw string) (resolved, literal string) {
 			segments.WriteString(literalSegment(segment))
 		}
 	}
-	parts := strings.FieldsFunc(unescape(raw), func(r rune) bool { return r == '/' || r == '\\' })
-	for i, part := range parts {
-		parts[i] = foldSegment(part)
-	}
-	return strings.TrimSuffix(path.Clean("/"+strings.Join(parts, "/")), "/"), segments.String()
+	return segments.String()
 }
 
-func isPlain(raw string) bool {
-	for i := range len(raw) {
-		c := raw[i]
-		if c <= ' ' || c > '~' || 'A' <= c && c <= 'Z' || c == '%' || c == ';' || c == '\\' ||
-			i > 0 && raw[i-1] == '/' && (c == '/' || c == '.') {
-			return false
-		}
-	}
-	return strings.HasPrefix(raw, "/")
-}
-
-func foldSegment(segment string) string {
+// normalSegment drops a segment's parameters, the spaces and control characters around it, and its letter case.
+func normalSegment(segment string) string {
 	segment, _, _ = strings.Cut(segment, ";")
-	return strings.ToLower(strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' }))
+	segment = strings.TrimFunc(segment, func(r rune) bool { return r <= ' ' })
+	return strings.ToLower(segment)
 }
+
+// blankSegment stands for a segment of which nothing is left, such as "%20". No other segment has a semicolon.
+const blankSegment = ";"
 
 // literalSegment is never empty, and has no slash.
 func literalSegment(segment string) string {
-	if folded := strings.ReplaceAll(foldSegment(unescape(segment)), "/", "%2f"); folded != "" {
-		return folded
+	normal := normalSegment(unescape(segment))
+	if normal == "" {
+		return blankSegment
 	}
-	return ";"
+	return strings.ReplaceAll(normal, "/", "%2f")
 }
 
 // unescape keeps a malformed escape as it is. net/url would refuse the whole path, and so hide the good ones.
 func unescape(text string) string {
+	const escapeLength = len("%2f")
 	decoded := make([]byte, 0, len(text))
-	for i := 0; i < len(text); i++ {
-		if text[i] == '%' && i+2 < len(text) {
-			if longer, err := hex.AppendDecode(decoded, []byte(text[i+1:i+3])); err == nil {
-				decoded, i = longer, i+2
+	for text != "" {
+		if text[0] == '%' && len(text) >= escapeLength {
+			if longer, err := hex.AppendDecode(decoded, []byte(text[1:escapeLength])); err == nil {
+				decoded = longer
+				text = text[escapeLength:]
 				continue
 			}
 		}
-		decoded = append(decoded, text[i])
+		decoded = append(decoded, text[0])
+		text = text[1:]
 	}
 	return string(decoded)
 }
 
-// readHost drops letter case and a final dot, and whatever lenient servers take for a user or a port.
-func readHost(raw string) string {
-	raw = raw[strings.LastIndexByte(raw, '@')+1:]
-	end := ":"
-	if strings.HasPrefix(raw, "[") {
-		raw, end = raw[1:], "]"
+// NormalHost drops letter case and a final dot, and whatever lenient servers take for a user or a port.
+// For example, me@API.example.com.:8443 is api.example.com.
+func NormalHost(raw string) string {
+	host := raw[strings.LastIndexByte(raw, '@')+1:]
+	if ipv6, bracketed := strings.CutPrefix(host, "["); bracketed {
+		host, _, _ = strings.Cut(ipv6, "]")
+	} else {
+		host, _, _ = strings.Cut(host, ":")
 	}
-	host, _, _ := strings.Cut(raw, end)
 	return strings.ToLower(strings.TrimSuffix(host, "."))
 }

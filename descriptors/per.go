@@ -19,9 +19,11 @@ type Per struct {
 	Both  bool
 }
 
+const bothSeparator = " and "
+
 func (p Per) String() string {
 	if p.Both {
-		return strings.Join(p.Names, " and ")
+		return strings.Join(p.Names, bothSeparator)
 	}
 	return strings.Join(p.Names, " or ")
 }
@@ -29,9 +31,11 @@ func (p Per) String() string {
 // AppliesWith reports whether a request that has just the names for which has is true gets a bucket.
 func (p Per) AppliesWith(has func(name string) bool) bool {
 	if p.Both {
-		return !slices.ContainsFunc(p.Names, func(name string) bool { return !has(name) })
+		lacks := func(name string) bool { return !has(name) }
+		return !slices.ContainsFunc(p.Names, lacks)
 	}
 	return slices.ContainsFunc(p.Names, has)
 }
 
-func alwaysPresent(name string) bool { return name == PerIP || name == PerAll }
+// AlwaysPresent reports whether every request has the name.
+func AlwaysPresent(name string) bool { return name == PerIP || name == PerAll }

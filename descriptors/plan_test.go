@@ -1,4 +1,4 @@
-package descriptors
+package descriptors_test
 
 import (
 	"cmp"
@@ -7,18 +7,41 @@ import (
 	"strings"
 	"testing"
 
+	"envoy-rls/descriptors"
+	"envoy-rls/descriptors/load"
 	"envoy-rls/store"
 	"envoy-rls/test/testbed"
 )
 
-func planOf(policy *Policy, stage Stage, text string) (plan Plan) {
-	var entries Entries
+const byIP = "{ per: ip, limit: 1, window: 1m }"
+
+func withLimits(limits string) string {
+	return "domain: d\nclasses:\n  api: { routes: [/*], limits: [ " + limits + "] }\n"
+}
+
+func mustParse(t *testing.T, text string) *descriptors.Policy {
+	t.Helper()
+	set, err := load.Parse(load.File{Path: "p.yaml", Content: []byte(text)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return set.Policies[0]
+}
+
+// request takes entries as key=value, with spaces between.
+func request(text string) *descriptors.Request {
+	var entries descriptors.Entries
 	for entry := range strings.FieldsSeq(text) {
 		key, value, _ := strings.Cut(entry, "=")
-		entries = append(entries, Entry{key, value})
+		entries = entries.With(key, value)
 	}
-	policy.Plan(&Request{Stage: stage, Descriptors: []Descriptor{{Entries: entries}}}, &plan)
-	return plan
+	return descriptors.NewRequest("d", entries)
+}
+
+func planOf(policy *descriptors.Policy, entries string) *descriptors.Plan {
+	var plan descriptors.Plan
+	policy.Engine.PlanAdmit(request(entries), descriptors.Capabilities{}, &plan)
+	return &plan
 }
 
 func TestRoutes(t *testing.T) {
@@ -42,8 +65,8 @@ func TestRoutes(t *testing.T) {
 			"POST /mcp host=ADMIN.example.com.:8443": "admin", "POST /x host=[::1]:80": "admin", "GET /x host=admin.example.com": "reads",
 			"POST /mcp route_class=me": "me", "POST /mcp route_class=gone": "mcp",
 		} {
-			plan := planOf(policy, StageLimit, "method="+strings.Replace(request, " ", " path=", 1))
-			got := cmp.Or(plan.Class, &Class{}).Name + "+" + cmp.Or(plan.AlsoMatched, &Class{}).Name
+			plan := planOf(policy, "method="+strings.Replace(request, " ", " path=", 1))
+			got := cmp.Or(plan.Class, &descriptors.Class{}).Name + "+" + cmp.Or(plan.AlsoMatched, &descriptors.Class{}).Name
 			testbed.Equal(t, request, strings.TrimSuffix(got, "+"), want)
 		}
 		slices.Reverse(classes)
@@ -62,7 +85,7 @@ descriptors:
   - { key: user, rate_limit: { unit: day, requests_per_unit: 1 } }
   - { key: path, value: /a, rate_limit: { unit: day, requests_per_unit: 1 } }`)
 	for _, c := range []struct {
-		policy  *Policy
+		policy  *descriptors.Policy
 		entries string
 		want    []store.Scope
 	}{
@@ -72,30 +95,13 @@ descriptors:
 		{rules, "path=/a", []store.Scope{all}},
 	} {
 		var scopes []store.Scope
-		for _, b := range planOf(c.policy, StageLimit, c.entries).Buckets {
-			scopes = append(scopes, b.Scope)
+		for _, b := range planOf(c.policy, c.entries).Buckets {
+			scopes = append(scopes, b.Owner.Scope)
 		}
 		if !slices.Equal(scopes, c.want) {
 			t.Errorf("%q: got %v, want %v", c.entries, scopes, c.want)
 		}
 	}
-}
-
-func FuzzReadPath(f *testing.F) {
-	f.Add("/a%2f..%2fMCP;x//?q")
-	f.Add("/plain/path")
-	f.Fuzz(func(t *testing.T, raw string) {
-		resolved, literal := readPath(raw)
-		for _, path := range []string{resolved, literal} {
-			if path != "" && path[0] != '/' || strings.HasSuffix(path, "/") || strings.Contains(path, "//") {
-				t.Errorf("%q reads as %q", raw, path)
-			}
-		}
-		// A second slash forces the slow way, which must agree with the fast one.
-		if again, _ := readPath("//" + raw); again != resolved {
-			t.Errorf("%q reads as %q and as %q", raw, resolved, again)
-		}
-	})
 }
 
 const twoIssuers = `
@@ -123,8 +129,8 @@ func TestWhoSharesABucket(t *testing.T) {
 		{"all", "sub=a", "remote_address=192.0.2.1", true},
 	} {
 		policy := mustParse(t, twoIssuers+"classes: { c: { routes: /*, anonymous: unlimited, limits: { per: "+c.per+", limit: 1, window: 1m } } }")
-		a, b := planOf(policy, StageLimit, c.a).Buckets[0], planOf(policy, StageLimit, c.b).Buckets[0]
-		testbed.Equal(t, fmt.Sprint(c), a.Owner == b.Owner, c.same)
+		a, b := planOf(policy, c.a).Buckets[0], planOf(policy, c.b).Buckets[0]
+		testbed.Equal(t, fmt.Sprint(c), a.Owner.Key == b.Owner.Key, c.same)
 	}
 }
 
@@ -159,13 +165,13 @@ classes: { c: { routes: /*, tiered: true, limits: [{ per: ip, limit: 100, window
 		"remote_address=10.2.0.1":        "gold callers [1000 2]", "remote_address=10.1.0.1": "slow callers [29 2]",
 		"remote_address=2001:db8::2": "standard default []",
 	} {
-		plan, limits := planOf(policy, StageLimit, request), []int64{}
+		plan, limits := planOf(policy, request), []int64{}
 		for _, b := range plan.Buckets {
-			limits = append(limits, b.Limit)
+			limits = append(limits, b.Amount.Limit)
 		}
 		testbed.Equal(t, request, fmt.Sprint(plan.Caller.Tier, " ", plan.Caller.TierSource, " ", limits), want)
 	}
-	testbed.Equal(t, "suspended and exempt", planOf(policy, StageLimit, "iss=two token_id=123 remote_address=2001:db8::1").Caller.Standing, Suspended)
+	testbed.Equal(t, "suspended and exempt", planOf(policy, "iss=two token_id=123 remote_address=2001:db8::1").Caller.Suspended, true)
 }
 
 func TestAmbiguousCredentials(t *testing.T) {
@@ -175,47 +181,43 @@ func TestAmbiguousCredentials(t *testing.T) {
 		"true path=/?access_token=x": true, "false path=/?access_token=x&access_token=" + jwt: true,
 		"false path=/?access%5ftoken=" + jwt: true, "false path=/?access_token=%20" + jwt: true, "true odd_authorization=true": true,
 	} {
-		testbed.Equal(t, request, planOf(mustParse(t, withLimits(byIP)), StageLimit, "has_authorization="+request).Ambiguous, want)
+		testbed.Equal(t, request, planOf(mustParse(t, withLimits(byIP)), "has_authorization="+request).Ambiguous, want)
 		shadow := mustParse(t, withLimits("{ per: ip, limit: 1, window: 1m, shadow: true }"))
-		testbed.Equal(t, request+" in shadow", planOf(shadow, StageLimit, "has_authorization="+request).Ambiguous, false)
+		testbed.Equal(t, request+" in shadow", planOf(shadow, "has_authorization="+request).Ambiguous, false)
 	}
 }
 
 func TestAPathCannotEscapeIntoAClassWithoutLimits(t *testing.T) {
 	policy := mustParse(t, withLimits(byIP)+"  health: { routes: /health, anonymous: unlimited }")
 	for path, want := range map[string]int{"/health": 0, "/search;%2f..%2fhealth": 1, "/users/..%2fhealth": 1} {
-		testbed.Equal(t, path, len(planOf(policy, StageLimit, "path="+path).Buckets), want)
+		testbed.Equal(t, path, len(planOf(policy, "path="+path).Buckets), want)
 	}
 }
 
 func TestTimesCountsWhatItsBaseDoes(t *testing.T) {
 	policy := mustParse(t, withLimits("{ per: ip, limit: 9, window: 1m, charge: { header: x-cost } }, { per: all, times: 2 }, "+
 		"{ name: trial, per: ip, limit: 1, window: 1m, shadow: true }"))
-	plan := planOf(policy, StageCharge, "cost.header.x-cost=6.5")
-	testbed.Equal(t, "the ceiling's cost and limit", fmt.Sprint(plan.Buckets[1].Cost, plan.Buckets[1].Limit), "7 18")
+	var admitted, plan descriptors.Plan
+	policy.Engine.PlanAdmit(request("path=/"), descriptors.FullCapabilities, &admitted)
+	response := &descriptors.Response{Costs: descriptors.Entries{{Key: "cost.header.x-cost", Value: "6.5"}}}
+	descriptors.PlanSettle(admitted.Deferred, descriptors.Outcome{Response: response}, &plan)
+	testbed.Equal(t, "the ceiling's cost and limit", fmt.Sprint(plan.Buckets[1].Cost, plan.Buckets[1].Amount.Limit), "7 18")
 }
 
 func TestACallerWithoutAnIssuerCanBeSuspended(t *testing.T) {
 	policy := mustParse(t, twoIssuers+"  metadata: { namespace: own }\ncallers: [{ token_id: t, suspended: true }]\nclasses: { c: { anonymous: unlimited } }")
-	testbed.Equal(t, "without iss", planOf(policy, StageLimit, "token_id=t").Caller.Standing, Suspended)
-	testbed.Equal(t, "with iss", planOf(policy, StageLimit, "token_id=t iss=one").Caller.Standing, Ordinary)
+	testbed.Equal(t, "without iss", planOf(policy, "token_id=t").Caller.Suspended, true)
+	testbed.Equal(t, "with iss", planOf(policy, "token_id=t iss=one").Caller.IsOrdinary(), true)
 }
 
 func TestTheGuardIgnoresUnknownAddressesAndOwnRoutes(t *testing.T) {
 	policy := mustParse(t, testbed.Policy(t, "public-api"))
-	for request, want := range map[string]int{
+	for entries, want := range map[string]int{
 		"method=GET path=/x remote_address=192.0.2.1": 1, "method=OPTIONS path=/x remote_address=192.0.2.1": 1,
 		"method=GET path=/x remote_address=nonsense": 0, "method=POST path=/oauth/token remote_address=192.0.2.1": 0,
 	} {
-		testbed.Equal(t, request, len(planOf(policy, StageGuard, request).Buckets), want)
-	}
-}
-
-func TestGlobs(t *testing.T) {
-	for pair, want := range map[[2]string]bool{
-		{"a*", "a"}: true, {"a*", "a/b"}: true, {"*", ""}: true, {"a*b*c", "abbc"}: true, {"a", "a"}: true,
-		{"a*a", "a"}: false, {"a*b*c", "acb"}: false, {"a", "ab"}: false, {"*ab*ab", "aab"}: false,
-	} {
-		testbed.Equal(t, fmt.Sprint(pair), globMatches(pair[0], pair[1]), want)
+		var plan descriptors.Plan
+		policy.Engine.(*descriptors.ClassEngine).PlanGuard(request(entries), &plan)
+		testbed.Equal(t, entries, len(plan.Buckets), want)
 	}
 }

@@ -1,13 +1,18 @@
-// Package descriptors is the policy. It loads and validates policy files, and plans which buckets a request touches.
+// Package descriptors is the policy's model, and the planner that finds which buckets a request touches.
 //
-// A loaded Policy never changes, and planning is pure.
+// A loaded Policy never changes, and planning is pure: it reads no store and no clock. The package load builds
+// policies from YAML.
+//
+// Start with policy.go and limit.go for the model, and with request.go and plan.go for what goes into a planner and
+// what comes out. ClassEngine, in classes.go, is the planner for this project's own format.
 package descriptors
 
 import (
+	"cmp"
+	"net/url"
 	"slices"
 	"time"
 
-	"envoy-rls/internal/yamlread"
 	"envoy-rls/store"
 )
 
@@ -16,19 +21,34 @@ type Set struct {
 	// Policies is sorted by domain.
 	Policies []*Policy
 	// Warnings are about what loads, and may not do what its author meant.
-	Warnings yamlread.Mistakes
+	Warnings []string
 
 	byDomain map[string]*Policy
+}
+
+// NewSet takes policies whose domains all differ.
+func NewSet(policies []*Policy, warnings []string) *Set {
+	set := &Set{Policies: policies, Warnings: warnings, byDomain: map[string]*Policy{}}
+	slices.SortFunc(policies, func(a, b *Policy) int { return cmp.Compare(a.Domain, b.Domain) })
+	for _, policy := range policies {
+		set.byDomain[policy.Domain] = policy
+	}
+	return set
 }
 
 // Domain returns a domain's policy, or nil.
 func (s *Set) Domain(name string) *Policy { return s.byDomain[name] }
 
-// Policy is one domain.
+// Policy is the limits of one domain.
 type Policy struct {
 	Domain string
-	Chain  Chain
-	// Classes is sorted by name. A domain in envoyproxy/ratelimit's format has one, which holds its rules.
+	Engine Engine
+	// Chain says how an HTTP request becomes entries. It is nil where that is left to the gateway's own
+	// configuration, and the policy then knows no routes, callers, bodies or responses.
+	Chain *Chain
+	// Fingerprint is that of Chain, computed once.
+	Fingerprint string
+	// Classes is sorted by name.
 	Classes []*Class
 	// Tiers starts with StandardTier, and goes on from the least generous to the most.
 	Tiers       []string
@@ -38,26 +58,7 @@ type Policy struct {
 	Refusal Refusal
 	// NamedClients are the client ids in `callers`, in the order of the file.
 	NamedClients []string
-
-	fingerprint string
-	classes     map[string]*Class
-	routes      router
-	usage       *router
-	callers     callerIndex
-	// tierRank orders the tiers by generosity.
-	tierRank map[string]int
-	// rules is set for envoyproxy/ratelimit's format.
-	rules *ruleTree
 }
-
-// HasRules reports whether the domain is in envoyproxy/ratelimit's format.
-func (p *Policy) HasRules() bool { return p.rules != nil }
-
-// Fingerprint is Chain.Fingerprint, computed once.
-func (p *Policy) Fingerprint() string { return p.fingerprint }
-
-// Class returns a class by name, or nil.
-func (p *Policy) Class(name string) *Class { return p.classes[name] }
 
 // StandardTier is the tier of every caller who has no other.
 const StandardTier = "standard"
@@ -81,7 +82,7 @@ const (
 	RefusalOAuth   Refusal = "oauth"
 	RefusalJSONRPC Refusal = "jsonrpc"
 	RefusalMCP     Refusal = "mcp"
-	// RefusalBare has no body, as in envoyproxy/ratelimit.
+	// RefusalBare has no body.
 	RefusalBare Refusal = ""
 )
 
@@ -95,12 +96,15 @@ const (
 	FailClosed FailureMode = "closed"
 )
 
-// Class is a kind of route with its limits.
+// Class is a group of routes with its limits.
 type Class struct {
 	Name   string
 	Routes []*Route
 	Hosts  []string
 	Limits []*Limit
+	// OverrideName is the name of the limits that descriptors bring along, which Limits cannot list.
+	// It is empty for a class that takes none.
+	OverrideName string
 	// Anonymous takes over when a request has no verified identity.
 	Anonymous      *Class
 	Guard          bool
@@ -112,57 +116,21 @@ type Class struct {
 	Counter store.Spec
 }
 
-// enforces is false for no class, and for one whose limits are all in shadow.
-func (c *Class) enforces() bool {
-	return c != nil && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return !l.Shadow })
-}
-
 // counterWindow is the span of a class's request counter.
 const counterWindow = time.Minute
 
-// Limit is one ceiling of a class.
-type Limit struct {
-	Name     string
-	Per      Per
-	OnlyWith string
-	// Counts is a JSON-RPC method, for a limit that counts messages.
-	Counts string
-	Charge *Charge
-	// Shadow is also true for every limit of a shadow class.
-	Shadow bool
-	Shared string
-	Spec   store.Spec
-	Label  store.Label
-	// Origin is set for a rule in envoyproxy/ratelimit's format.
-	Origin *RuleOrigin
-
-	amounts map[string]Amount
+// NewClass returns a class without routes or limits.
+func NewClass(domain, name string) *Class {
+	counter := store.Spec{Name: SpecName(domain, name, "_requests"), Algorithm: store.Fixed, Window: counterWindow}
+	return &Class{Name: name, Counter: counter}
 }
 
-// Amount is a limit's size for one tier.
-type Amount struct {
-	Limit int64
-	// Burst is for token buckets.
-	Burst     int64
-	Unlimited bool
+// SpecName is the readable part of a key in the store. A part that starts with _ is one that no policy can write.
+func SpecName(domain, class, limit string) string {
+	return url.QueryEscape(domain) + ":" + class + ":" + limit
 }
 
-// Amount returns the size for one of the policy's tiers, with all multipliers applied.
-func (l *Limit) Amount(tier string) Amount { return l.amounts[tier] }
-
-// InFlight reports whether the limit counts requests at once, not in a window.
-func (l *Limit) InFlight() bool { return l.Spec.Algorithm == store.InFlight }
-
-// ReadsRegistration reports whether the limit's buckets come from a client registration's body.
-func (l *Limit) ReadsRegistration() bool {
-	return slices.Contains(l.Per.Names, PerSoftware) || slices.Contains(l.Per.Names, PerRedirectHost)
-}
-
-// ReadsBody reports whether the limit waits for the body stage.
-func (l *Limit) ReadsBody() bool { return l.Counts != "" || l.ReadsRegistration() }
-
-// Charge says what a response costs: what Source holds, or else one for each of Statuses.
-type Charge struct {
-	Source   CostSource
-	Statuses []int
+// enforces is false for no class, and for one whose limits are all in shadow.
+func (c *Class) enforces() bool {
+	return c != nil && slices.ContainsFunc(c.Limits, func(l *Limit) bool { return !l.Shadow })
 }

@@ -7,12 +7,16 @@ type Request struct {
 	Domain      string
 	Descriptors []Descriptor
 	// Cost, unless 0, is for the descriptors that state none.
-	Cost  int64
-	Stage Stage
-	// Body is what the body stage found. Until it is set, that stage plans no buckets.
-	Body *Body
-	// Handover is what an earlier stage of the same request left for this one.
-	Handover *Handover
+	Cost int64
+	// Fingerprint is that of the generated chain that asks. It is empty for any other gateway.
+	Fingerprint string
+	// CredentialRejected means that the request has a credential, which failed verification.
+	CredentialRejected bool
+}
+
+// NewRequest has one descriptor, which costs 1.
+func NewRequest(domain string, entries Entries) *Request {
+	return &Request{Domain: domain, Descriptors: []Descriptor{{Entries: entries}}}
 }
 
 // Descriptor is one list of entries, with its cost.
@@ -23,24 +27,55 @@ type Descriptor struct {
 	CostStated bool
 	// Refund gives the cost back.
 	Refund bool
-	// Override replaces the limit of a rule in envoyproxy/ratelimit's format, unless its Window is 0.
+	// Override is a limit that the gateway sets, unless its Window is 0.
 	Override Override
 }
 
-// Override is a limit that the gateway sets.
+// Override is a limit that comes with a descriptor.
 type Override struct {
 	Limit  int64
 	Window time.Duration
 }
 
-// Body is what a request's body holds, as far as limits care.
-type Body struct {
+// Capabilities says what a gateway can do for a request once it is admitted. The zero value is a gateway that
+// asks once. A limit that needs more of it than it can do is decided at once, as a limit on requests.
+type Capabilities struct {
+	// SendsBody means that it hands over the request's body before the application sees it.
+	SendsBody bool
+	// FollowsToEnd means that it reports the response.
+	FollowsToEnd bool
+	// Answers means that it can answer the client with what the service gives it, as the usage route needs.
+	Answers bool
+}
+
+// FullCapabilities are those of the generated chain.
+var FullCapabilities = Capabilities{SendsBody: true, FollowsToEnd: true, Answers: true}
+
+// BodyFacts is what a request's body holds, as far as limits care. The access log has it in JSON.
+type BodyFacts struct {
 	// Costs has each JSON-RPC method that was looked for, even at 0.
 	Costs map[string]int64 `json:"costs,omitempty"`
 	// ToolCalls is by tool, so that a log can be priced again.
 	ToolCalls     map[string]int64 `json:"tool_calls,omitempty"`
 	Software      string           `json:"software,omitempty"`
 	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
+}
+
+// Response is what a request was answered with, as far as limits care.
+type Response struct {
+	Status int
+	// Costs has each value as the application wrote it, under the name that CostSource.Entry gives.
+	Costs Entries
+}
+
+// Entry returns the first value of key that is not empty, in any descriptor.
+func (r *Request) Entry(key string) string {
+	for i := range r.Descriptors {
+		if value := r.Descriptors[i].Entries.Get(key); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 // CostOf is the descriptor's cost, else the request's, else 1.
@@ -51,8 +86,8 @@ func (r *Request) CostOf(d *Descriptor) int64 {
 	return max(r.Cost, 1)
 }
 
-// Merged reads all descriptors as one, as a class domain does. The first stated cost counts.
-func (r *Request) Merged() Descriptor {
+// merged reads all descriptors as one. The first stated cost counts.
+func (r *Request) merged() Descriptor {
 	if len(r.Descriptors) == 1 {
 		return r.Descriptors[0]
 	}
@@ -61,7 +96,8 @@ func (r *Request) Merged() Descriptor {
 		merged.Entries = append(merged.Entries, d.Entries...)
 		merged.Refund = merged.Refund || d.Refund
 		if !merged.CostStated {
-			merged.Cost, merged.CostStated = d.Cost, d.CostStated
+			merged.Cost = d.Cost
+			merged.CostStated = d.CostStated
 		}
 	}
 	return merged

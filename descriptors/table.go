@@ -39,7 +39,7 @@ func (r TableRow) Timing() string {
 // Size is a tier's limit in words.
 func (r TableRow) Size(tier string) string {
 	if r.Limits[tier] == nil {
-		return unlimited
+		return Unlimited
 	}
 	if burst := r.Bursts[tier]; burst != 0 {
 		return fmt.Sprintf("%s (burst %s)", display.Number(*r.Limits[tier]), display.Number(burst))
@@ -47,42 +47,34 @@ func (r TableRow) Size(tier string) string {
 	return display.Number(*r.Limits[tier])
 }
 
-// String is empty for no charge.
-func (c *Charge) String() string {
-	switch {
-	case c == nil:
-		return ""
-	case len(c.Statuses) > 0:
-		return "status " + strings.Trim(fmt.Sprint(c.Statuses), "[]")
-	default:
-		return cmp.Or(c.Source.Header, c.Source.Metadata.Key)
-	}
-}
-
 // Table has a row for each limit of each class.
 func (p *Policy) Table() []TableRow {
 	rows := []TableRow{}
 	for _, class := range p.Classes {
 		for _, limit := range class.Limits {
-			rows = append(rows, limit.Row(class))
+			rows = append(rows, limit.Row())
 		}
 	}
 	return rows
 }
 
-// Row describes the limit as one of class.
-func (l *Limit) Row(class *Class) TableRow {
+// Row describes the limit.
+func (l *Limit) Row() TableRow {
 	row := TableRow{
-		Class: class.Name, Name: l.Name, Per: l.Per.String(), OnlyWith: l.OnlyWith, Counts: l.Counts, Shadow: l.Shadow,
-		Charge: l.Charge.String(), Limits: map[string]*int64{}, Bursts: map[string]int64{},
+		Class: l.ClassName(), Name: l.Name, Per: l.Per.String(), OnlyWith: l.OnlyWith, Counts: l.Counts,
+		Charge: l.Charge.String(), Shadow: l.Shadow, Limits: map[string]*int64{}, Bursts: map[string]int64{},
 	}
 	if l.Spec.Window != 0 {
-		row.Algorithm, row.Window = l.Algorithm(), l.Window()
+		row.Algorithm = l.Algorithm()
+		row.Window = l.Window()
 	}
-	for tier, amount := range l.amounts {
-		if row.Limits[tier] = &amount.Limit; amount.Unlimited {
+	for tier, amount := range l.Amounts {
+		if amount.Unlimited {
 			row.Limits[tier] = nil
-		} else if l.Spec.Algorithm == store.TokenBucket {
+			continue
+		}
+		row.Limits[tier] = &amount.Limit
+		if l.Spec.Algorithm == store.TokenBucket {
 			row.Bursts[tier] = amount.Burst
 		}
 	}

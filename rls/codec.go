@@ -1,72 +1,52 @@
 package rls
 
 import (
-	"sync"
-
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 
-	"envoy-rls/descriptors"
+	"envoy-rls/rls/wire"
 )
 
-// limitCall is a decoded RateLimitRequest. One that cannot be read is no error to gRPC, but a call to refuse.
-type limitCall struct {
-	request descriptors.Request
-	err     error
-	// entries backs those of all descriptors.
-	entries descriptors.Entries
+// codec passes the messages that are read or written by hand, and leaves all others to the usual codec.
+type codec struct {
+	usual encoding.CodecV2
 }
 
-// Nothing keeps a call's slices once it is answered.
-var limitCalls = sync.Pool{New: func() any { return new(limitCall) }}
+func newCodec() codec { return codec{usual: encoding.GetCodecV2(proto.Name)} }
 
-func (c *limitCall) decode(message []byte) {
-	c.request = descriptors.Request{Descriptors: c.request.Descriptors[:0]}
-	d := requestDecoder{message: message, entries: c.entries[:0]}
-	c.err = d.decode(&c.request)
-	c.entries = d.entries
-}
+func (c codec) Name() string { return c.usual.Name() }
 
-// rawMessage is a call as it is on the wire.
-type rawMessage []byte
-
-// reply is an encoded message, already in the form that gRPC takes.
-type reply struct {
+// encoded is a message in the form that gRPC sends. Holding that form itself saves two allocations for each call.
+type encoded struct {
 	message mem.SliceBuffer
 	buffers [1]mem.Buffer
 }
 
-func rawReply(message []byte) *reply {
-	r := &reply{message: message}
-	r.buffers[0] = &r.message
-	return r
+func newEncoded(message wire.Message) *encoded {
+	e := &encoded{message: mem.SliceBuffer(message)}
+	e.buffers[0] = &e.message
+	return e
 }
-
-// codec handles this package's messages, and leaves the others, such as health checks, to the usual one.
-type codec struct {
-	encoding.CodecV2
-}
-
-func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
-	if r, ok := message.(*reply); ok {
-		return r.buffers[:], nil
+	if e, ok := message.(*encoded); ok {
+		return e.buffers[:], nil
 	}
-	return c.CodecV2.Marshal(message)
+	return c.usual.Marshal(message)
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, into any) error {
-	switch message := into.(type) {
-	case *limitCall:
+	switch into := into.(type) {
+	case *request:
 		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 		defer whole.Free()
-		message.decode(whole.ReadOnlyData())
-	case *rawMessage:
-		*message = data.Materialize()
+		into.decode(whole.ReadOnlyData())
+		return nil
+	case *wire.Message:
+		*into = data.Materialize()
+		return nil
 	default:
-		return c.CodecV2.Unmarshal(data, into)
+		return c.usual.Unmarshal(data, into)
 	}
-	return nil
 }

@@ -16,28 +16,29 @@ func (s *Server) ServeJSON(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the body must be a RateLimitRequest in JSON: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	var call limitCall
+	var call request
 	call.decode(message)
-	var reply ratelimitv3.RateLimitResponse
-	if err := proto.Unmarshal(s.decide(r.Context(), &call), &reply); err != nil {
+	var response ratelimitv3.RateLimitResponse
+	if err := proto.Unmarshal(s.rateLimit.answer(r.Context(), &call), &response); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	w.Header().Set("Content-Type", contentJSON)
-	if reply.GetOverallCode() == ratelimitv3.RateLimitResponse_OVER_LIMIT {
+	w.Header().Set("Content-Type", "application/json")
+	if response.GetOverallCode() == ratelimitv3.RateLimitResponse_OVER_LIMIT {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
-	_, _ = io.WriteString(w, protojson.MarshalOptions{}.Format(&reply))
+	_, _ = io.WriteString(w, protojson.MarshalOptions{}.Format(&response))
 }
 
+// readJSONRequest returns the request in protobuf, so that it meets the same limits of size as any other.
 func readJSONRequest(body io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(body)
 	if err != nil {
 		return nil, err
 	}
-	var request ratelimitv3.RateLimitRequest
-	if err := protojson.Unmarshal(text, &request); err != nil {
+	var call ratelimitv3.RateLimitRequest
+	if err := protojson.Unmarshal(text, &call); err != nil {
 		return nil, err
 	}
-	return proto.Marshal(&request)
+	return proto.Marshal(&call)
 }

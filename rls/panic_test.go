@@ -10,7 +10,7 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
 	"envoy-rls/test/testbed"
@@ -31,7 +31,7 @@ func TestAPanicRefusesOneRequest(t *testing.T) {
 	s := serveOn(t, classWith(limits), brittleStore{memory.New(memory.Options{})})
 	s.expect(s.ask("sub=poison"), "OVER_LIMIT 1")
 
-	ticket := map[string]*structpb.Struct{descriptors.TicketNamespace: s.ask("sub=a chain=x").GetDynamicMetadata()}
+	ticket := map[string]*structpb.Struct{chain.TicketNamespace: s.ask("sub=a chain=x").GetDynamicMetadata()}
 	reply, err := authv3.NewAuthorizationClient(s.Conn).Check(t.Context(), &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
 		MetadataContext: &corev3.Metadata{FilterMetadata: ticket},
 		Request: &authv3.AttributeContext_Request{

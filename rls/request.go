@@ -2,9 +2,10 @@ package rls
 
 import (
 	"errors"
-	"time"
+	"slices"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/rls/wire"
 	"envoy-rls/store"
 )
 
@@ -18,112 +19,149 @@ const (
 
 var errTooLarge = errors.New("the call is past the limits of size")
 
-// unitLengths is by the numbers of envoy.type.v3.RateLimitUnit, which a reply's units share. Only replies have a week.
-var unitLengths = [...]time.Duration{
-	1: time.Second, 2: time.Minute, 3: time.Hour, 4: day, 5: 30 * day, 6: 365 * day, 7: 7 * day,
+// The fields of envoy.service.ratelimit.v3.RateLimitRequest, each after the message that it is in.
+const (
+	requestDomain      wire.Number = 1
+	requestDescriptors wire.Number = 2
+	requestCost        wire.Number = 3
+
+	descriptorEntries  wire.Number = 1
+	descriptorOverride wire.Number = 2
+	descriptorCost     wire.Number = 3
+	descriptorIsRefund wire.Number = 4
+
+	entryKey   wire.Number = 1
+	entryValue wire.Number = 2
+
+	overrideRequests   wire.Number = 1
+	overrideUnit       wire.Number = 2
+	overrideMultiplier wire.Number = 3
+)
+
+// request is a decoded RateLimitRequest. One that cannot be read is no error to gRPC, but a call to refuse.
+type request struct {
+	descriptors.Request
+	// err leaves the request its domain, if that could be read.
+	err error
+	// entries holds those of all descriptors.
+	entries descriptors.Entries
 }
 
-const day = 24 * time.Hour
+// decode keeps nothing of the message, and uses the room of the request's slices again.
+func (r *request) decode(message wire.Message) {
+	r.Request = descriptors.Request{Descriptors: r.Descriptors[:0]}
+	if len(message) > maxCallBytes {
+		r.err = errTooLarge
+		return
+	}
+	d := requestDecoder{message: message, text: string(message), entries: r.entries[:0]}
+	d.request(&r.Request)
+	r.err = d.Err
+	r.entries = d.entries
+}
 
-// requestDecoder reads envoy.service.ratelimit.v3.RateLimitRequest.
-// All strings are slices of one copy of the message, and all entries of one array.
 type requestDecoder struct {
-	reader
+	wire.Reader
 	message []byte
+	// text is a copy of the message.
 	text    string
 	entries descriptors.Entries
 }
 
-// decode keeps nothing of the message. On an error, the request has the domain if that could be read.
-func (d *requestDecoder) decode(r *descriptors.Request) error {
-	if len(d.message) > maxCallBytes {
-		return errTooLarge
-	}
-	d.text = string(d.message)
-	for f := range d.fields(d.message) {
-		switch f.tag {
-		case bytesTag(1):
-			r.Domain = d.stringOf(f)
-		case bytesTag(2):
+func (d *requestDecoder) request(r *descriptors.Request) {
+	for field := range d.Fields(d.message) {
+		switch field.Tag {
+		case wire.Bytes(requestDomain):
+			r.Domain = d.stringOf(field.Bytes)
+		case wire.Bytes(requestDescriptors):
 			if len(r.Descriptors) == maxDescriptors {
-				return errTooLarge
+				d.Err = errTooLarge
+				return
 			}
-			r.Descriptors = append(r.Descriptors, d.descriptor(f.bytes))
-		case varintTag(3):
-			r.Cost = int64(uint32(f.number))
+			r.Descriptors = append(r.Descriptors, d.descriptor(field.Bytes))
+		case wire.Varint(requestCost):
+			r.Cost = int64(uint32(field.Varint))
 		}
 	}
-	return d.err
 }
 
-func (d *requestDecoder) stringOf(f field) string {
-	if len(f.bytes) > maxValueBytes {
-		d.err = errTooLarge
+// stringOf takes a part of the message, and returns the same part of its copy. So a call costs one allocation for all
+// its strings. Both slices end where the message's array does, and their capacities tell how far apart they start.
+func (d *requestDecoder) stringOf(part []byte) string {
+	if len(part) > maxValueBytes {
+		d.Err = errTooLarge
 	}
-	start := cap(d.message) - cap(f.bytes)
-	return d.text[start : start+len(f.bytes)]
+	start := cap(d.message) - cap(part)
+	return d.text[start : start+len(part)]
 }
 
-func (d *requestDecoder) descriptor(message []byte) (descriptor descriptors.Descriptor) {
-	first := len(d.entries)
+func (d *requestDecoder) descriptor(message []byte) descriptors.Descriptor {
+	var descriptor descriptors.Descriptor
 	var cost uint64
 	var limit override
-	for f := range d.fields(message) {
-		switch f.tag {
-		case bytesTag(1):
-			if len(d.entries)-first == maxEntries {
-				d.err = errTooLarge
+	firstEntry := len(d.entries)
+	for field := range d.Fields(message) {
+		switch field.Tag {
+		case wire.Bytes(descriptorEntries):
+			if len(d.entries)-firstEntry == maxEntries {
+				d.Err = errTooLarge
 				return descriptor
 			}
-			d.entries = append(d.entries, d.entry(f.bytes))
-		case bytesTag(2):
-			limit.read(&d.reader, f.bytes)
-		case bytesTag(3):
-			cost, descriptor.CostStated = d.wrapped(f.bytes, cost), true
-		case varintTag(4):
-			descriptor.Refund = f.number != 0
+			d.entries = append(d.entries, d.entry(field.Bytes))
+		case wire.Bytes(descriptorOverride):
+			limit.read(&d.Reader, field.Bytes)
+		case wire.Bytes(descriptorCost):
+			cost = d.Unwrap(field.Bytes, cost)
+			descriptor.CostStated = true
+		case wire.Varint(descriptorIsRefund):
+			descriptor.Refund = field.Varint != 0
 		}
 	}
-	descriptor.Entries = d.entries[first:len(d.entries):len(d.entries)]
+	descriptor.Entries = slices.Clip(d.entries[firstEntry:])
+	// Any cost above the largest limit is refused alike.
 	descriptor.Cost = int64(min(cost, uint64(store.MaxAmount+1)))
 	descriptor.Override = limit.resolve()
 	return descriptor
 }
 
-func (d *requestDecoder) entry(message []byte) (entry descriptors.Entry) {
-	for f := range d.fields(message) {
-		switch f.tag {
-		case bytesTag(1):
-			entry.Key = d.stringOf(f)
-		case bytesTag(2):
-			entry.Value = d.stringOf(f)
+func (d *requestDecoder) entry(message []byte) descriptors.Entry {
+	var entry descriptors.Entry
+	for field := range d.Fields(message) {
+		switch field.Tag {
+		case wire.Bytes(entryKey):
+			entry.Key = d.stringOf(field.Bytes)
+		case wire.Bytes(entryValue):
+			entry.Value = d.stringOf(field.Bytes)
 		}
 	}
 	return entry
 }
 
+// override is a descriptor's own limit, as the protocol has it.
 type override struct {
-	requests, unit, multiplier uint32
+	requests   uint32
+	unit       unit
+	multiplier uint32
 }
 
-func (o *override) read(r *reader, message []byte) {
-	for f := range r.fields(message) {
-		switch f.tag {
-		case varintTag(1):
-			o.requests = uint32(f.number)
-		case varintTag(2):
-			o.unit = uint32(f.number)
-		case bytesTag(3):
-			o.multiplier = uint32(r.wrapped(f.bytes, uint64(o.multiplier)))
+func (o *override) read(reader *wire.Reader, message []byte) {
+	for field := range reader.Fields(message) {
+		switch field.Tag {
+		case wire.Varint(overrideRequests):
+			o.requests = uint32(field.Varint)
+		case wire.Varint(overrideUnit):
+			o.unit = unit(field.Varint)
+		case wire.Bytes(overrideMultiplier):
+			o.multiplier = uint32(reader.Unwrap(field.Bytes, uint64(o.multiplier)))
 		}
 	}
 }
 
-// resolve leaves the rule's own limit in force when the unit is unknown.
+// resolve leaves the policy's own limit in force when the unit is unknown.
 func (o *override) resolve() descriptors.Override {
-	if o.unit == 0 || int(o.unit) >= len(unitLengths) {
+	window := windowOf(o.unit, o.multiplier)
+	if window == 0 {
 		return descriptors.Override{}
 	}
-	unit := unitLengths[o.unit]
-	return descriptors.Override{Limit: int64(o.requests), Window: unit * min(time.Duration(max(o.multiplier, 1)), store.MaxWindow/unit)}
+	return descriptors.Override{Limit: int64(o.requests), Window: window}
 }

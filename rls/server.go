@@ -1,94 +1,93 @@
-// Package rls is Envoy's two gRPC services: rate limiting, and external authorization for the body stage.
-// It turns protobufs into requests, and decisions into protobufs, headers and bodies.
+// Package rls is the gRPC server, and Envoy's rate-limit protocol, ratelimit.v3.
+//
+// A protocol is a thin translation. It decodes a call (request.go), takes the limiter's step that the call is for
+// (stages.go), and encodes the decision (response.go). What the client is told comes from the package reply.
+// The package extauthz is a second protocol on the same server.
 package rls
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"net"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
+	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/calls"
+	"envoy-rls/rls/extauthz"
 )
 
-const (
-	limitService = "envoy.service.ratelimit.v3.RateLimitService"
-	checkService = "envoy.service.auth.v3.Authorization"
-	// peerHealthName is what envoyproxy/ratelimit's probes ask for.
-	peerHealthName = "ratelimit"
-)
+// DefaultConnectionAge is how soon a new replica gets its share of long-lived connections.
+const DefaultConnectionAge = 2 * time.Minute
 
 const (
-	// MaxBodyBytes is the largest body that Envoy may be told to send.
-	MaxBodyBytes = 16 << 20
-	// DefaultConnectionAge is how soon a new replica gets its share of long-lived connections.
-	DefaultConnectionAge = 2 * time.Minute
+	// maxMessageBytes has room for the largest body with all that Envoy sends beside it.
+	maxMessageBytes = 2 * chain.LargestBody
+	// streamWorkers serve call after call, so a goroutine's stack does not grow anew for each.
+	streamWorkers = 256
+	// connectionWindow is fixed, as the stream window is. That spares the pings by which gRPC would size them.
+	connectionWindow = 16 << 20
+	// connectionGrace is how long the open calls of an aged connection may go on.
+	connectionGrace = time.Minute
+	// compatHealthName is what envoyproxy/ratelimit's probes ask for.
+	compatHealthName = "ratelimit"
 )
 
 // Options has a working zero value.
 type Options struct {
 	TLS           *tls.Config
 	ConnectionAge time.Duration
-	// Tracer, if set, gets a span for each decision.
-	Tracer trace.Tracer
-	// Answered, if set, hears how long each decision took.
-	Answered func(time.Duration)
-	// Panicked, if set, hears of each call that was refused for a fault in the service, with the stack.
-	Panicked func(error)
+	Observer      calls.Observer
 }
 
 // Server serves one limiter.
 type Server struct {
-	limiter *limiter.Limiter
-	options Options
-	grpc    *grpc.Server
-	health  *health.Server
-
-	smallBodies, largeBodies *bodyQueue
+	rateLimit *service
+	grpc      *grpc.Server
+	health    *health.Server
 }
 
 // NewServer returns a server that is ready to Serve.
 func NewServer(l *limiter.Limiter, options Options) *Server {
+	observer := cmp.Or[calls.Observer](options.Observer, calls.Unobserved{})
+	s := &Server{
+		rateLimit: &service{limiter: l, observer: observer},
+		grpc:      grpc.NewServer(grpcOptions(options)...),
+		health:    health.NewServer(),
+	}
+	s.rateLimit.register(s.grpc)
+	extauthz.Register(s.grpc, l, observer)
+
+	healthpb.RegisterHealthServer(s.grpc, s.health)
+	for _, name := range []string{serviceName, extauthz.ServiceName, compatHealthName} {
+		s.health.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
+	}
+	return s
+}
+
+func grpcOptions(options Options) []grpc.ServerOption {
 	settings := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
-		grpc.MaxRecvMsgSize(2 * MaxBodyBytes),
-		// Workers keep their grown stacks, and fixed windows spare the pings that would measure the link.
-		grpc.NumStreamWorkers(256),
-		grpc.StaticStreamWindowSize(streamWindow),
-		grpc.StaticConnWindowSize(16 << 20),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(extauthz.StreamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
-			MaxConnectionAge: cmp.Or(options.ConnectionAge, DefaultConnectionAge), MaxConnectionAgeGrace: time.Minute,
+			MaxConnectionAge:      cmp.Or(options.ConnectionAge, DefaultConnectionAge),
+			MaxConnectionAgeGrace: connectionGrace,
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}
 	if options.TLS != nil {
 		settings = append(settings, grpc.Creds(credentials.NewTLS(options.TLS)))
 	}
-	s := &Server{
-		limiter: l, options: options,
-		grpc: grpc.NewServer(settings...), health: health.NewServer(),
-		smallBodies: newBodyQueue(smallBodyLimits), largeBodies: newBodyQueue(largeBodyLimits),
-	}
-	s.grpc.RegisterService(&grpc.ServiceDesc{
-		ServiceName: limitService, Methods: []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: s.shouldRateLimit}},
-	}, nil)
-	// As a stream, so that the handler chooses when the body is received.
-	s.grpc.RegisterService(&grpc.ServiceDesc{
-		ServiceName: checkService, Streams: []grpc.StreamDesc{{StreamName: "Check", Handler: s.check}},
-	}, nil)
-	healthpb.RegisterHealthServer(s.grpc, s.health)
-	for _, name := range []string{limitService, checkService, peerHealthName} {
-		s.health.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
-	}
-	return s
+	return settings
 }
 
 // Serve returns once Stop is called, or the listener fails.
@@ -99,33 +98,7 @@ func (s *Server) Drain() { s.health.Shutdown() }
 
 // Stop lets open calls finish, for at most grace.
 func (s *Server) Stop(grace time.Duration) {
-	defer time.AfterFunc(grace, s.grpc.Stop).Stop()
+	cutOff := time.AfterFunc(grace, s.grpc.Stop)
+	defer cutOff.Stop()
 	s.grpc.GracefulStop()
-}
-
-func (s *Server) shouldRateLimit(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (answer any, err error) { //nolint:revive // gRPC fixes the order.
-	defer func() {
-		if s.survive(recover()) {
-			answer, err = rawReply(failedLimitReply()), nil
-		}
-	}()
-	call := limitCalls.Get().(*limitCall)
-	defer limitCalls.Put(call)
-	if err := decode(call); err != nil {
-		return nil, err
-	}
-	return rawReply(s.decide(ctx, call)), nil
-}
-
-func (s *Server) decide(ctx context.Context, call *limitCall) []byte {
-	started := time.Now()
-	var d *limiter.Decision
-	if call.err != nil {
-		d = s.limiter.Refuse(call.request.Domain, limiter.BadCall)
-	} else {
-		d = s.limiter.Decide(ctx, &call.request)
-	}
-	defer d.Recycle()
-	s.report(ctx, started, limitService+"/ShouldRateLimit", d)
-	return encodeReply(d, len(call.request.Descriptors))
 }

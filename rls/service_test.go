@@ -16,6 +16,7 @@ import (
 	"envoy-rls/internal/limiter"
 	"envoy-rls/internal/telemetry/metrics"
 	"envoy-rls/rls"
+	"envoy-rls/rls/calls"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
 	"envoy-rls/store/storetest"
@@ -27,12 +28,15 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // service is the gRPC server on the memory store, at a time that the test sets.
 type service struct {
 	testbed.Client
+	calls.Unobserved
 	t       *testing.T
 	clock   storetest.Clock
 	limiter *limiter.Limiter
 	metrics *metrics.Metrics
 	panics  atomic.Int64
 }
+
+func (s *service) Panicked(error) { s.panics.Add(1) }
 
 // noon is Unix time 1803902400.
 var noon = time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
@@ -54,12 +58,12 @@ func serveOn(t *testing.T, policy string, counts store.Store) *service {
 	if s.clock.Set(noon); counts == nil {
 		counts = memory.New(memory.Options{Clock: s.clock.Now, MaxBytes: 1 << 20})
 	}
-	s.limiter = limiter.New(parse(t, policy), limiter.Options{Store: counts, Clock: s.clock.Now, Observers: []limiter.Observer{s.metrics}})
+	s.limiter = limiter.New(parse(t, policy), limiter.Options{Store: counts, Clock: s.clock.Now, Observer: s.metrics})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := rls.NewServer(s.limiter, rls.Options{Panicked: func(error) { s.panics.Add(1) }})
+	server := rls.NewServer(s.limiter, rls.Options{Observer: s})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Stop(time.Second) })
 	s.Client = testbed.Dial(t, listener.Addr().String())

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/descriptors"
 	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/display"
 	"envoy-rls/internal/yamlread"
@@ -42,7 +41,7 @@ func check(command *cobra.Command, paths []string) error {
 			command.PrintErrln("warning:", warning)
 		}
 		for _, policy := range set.Policies {
-			fmt.Fprintln(command.OutOrStdout(), display.Text(fmt.Sprintf("%s: ok, domain %s with %s", path, policy.Domain, sizeOf(policy))))
+			fmt.Fprintln(command.OutOrStdout(), display.Text(fmt.Sprintf("%s: ok, domain %s with %s", path, policy.Domain, policy.Engine.DescribeSize())))
 		}
 	}
 	switch {
@@ -54,12 +53,4 @@ func check(command *cobra.Command, paths []string) error {
 		command.PrintErrln(all)
 		return errors.Join(unreadable...)
 	}
-}
-
-func sizeOf(policy *descriptors.Policy) string {
-	limits := int64(len(policy.Table()))
-	if policy.HasRules() {
-		return display.Count(limits, "rule", "rules")
-	}
-	return display.Count(int64(len(policy.Classes)), "class", "classes") + " and " + display.Count(limits, "limit", "limits")
 }

@@ -16,19 +16,15 @@ func parseEntries(policy *descriptors.Policy, arguments []string) (entries descr
 		if !found || key == "" {
 			return nil, usageErrorf("%q is not an entry: write entry=value, such as sub=alice", argument)
 		}
-		entry, err := policy.TypedEntry(key, value)
+		entry, err := policy.Engine.ReadEntry(key, value)
 		if err != nil {
 			return nil, usageError{err}
 		}
 		entries = append(entries, entry)
 	}
-	if !policy.HasRules() && entries.Get(descriptors.EntryPath) != "" && entries.Get(descriptors.EntryMethod) == "" {
+	if policy.Chain != nil && entries.Get(descriptors.EntryPath) != "" && entries.Get(descriptors.EntryMethod) == "" {
 		fmt.Fprintln(os.Stderr, "note: no method is given, so this is for method=GET")
 		entries = append(entries, descriptors.Entry{Key: descriptors.EntryMethod, Value: http.MethodGet})
 	}
 	return entries, nil
-}
-
-func requestOf(policy *descriptors.Policy, stage descriptors.Stage, entries descriptors.Entries) *descriptors.Request {
-	return &descriptors.Request{Domain: policy.Domain, Stage: stage, Descriptors: []descriptors.Descriptor{{Entries: entries}}}
 }

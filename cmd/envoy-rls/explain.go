@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +24,7 @@ type explanation struct {
 	Buckets      []explainedBucket      `json:"buckets"`
 	Skipped      []skippedLimit         `json:"not_applied"`
 
-	hasRules bool
+	knowsRequests bool
 }
 
 type explainedBucket struct {
@@ -75,30 +74,26 @@ For a file of descriptors, give one descriptor's entries in order.`,
 }
 
 func explain(policy *descriptors.Policy, entries descriptors.Entries) explanation {
-	plan, skips := policy.Explain(requestOf(policy, descriptors.StageExplain, entries))
+	var plan descriptors.Plan
+	policy.Engine.PlanExplain(descriptors.NewRequest(policy.Domain, entries), &plan)
 	name := func(class *descriptors.Class) string { return cmp.Or(class, &descriptors.Class{}).Name }
 	caller := plan.Caller
 	e := explanation{
 		Domain: policy.Domain, Class: name(plan.Class), MatchedClass: name(plan.Matched), AlsoClass: name(plan.AlsoMatched),
 		Route: cmp.Or(plan.Route, &descriptors.Route{}).Text, Verified: caller.Verified, Tier: caller.Tier, TierSource: caller.TierSource,
-		Suspended: caller.Standing == descriptors.Suspended, Exempt: caller.Standing == descriptors.Exempt,
-		Buckets: []explainedBucket{}, Skipped: []skippedLimit{}, hasRules: policy.HasRules(),
+		Suspended: caller.Suspended, Exempt: caller.Exempt,
+		Buckets: []explainedBucket{}, Skipped: []skippedLimit{}, knowsRequests: policy.Chain != nil,
 	}
-	for _, use := range plan.Uses {
-		limit := use.Limit
-		row, amount := limit.Row(use.Class), limit.Amount(caller.Tier)
+	for _, b := range plan.Buckets {
+		limit := b.Limit
+		row := limit.Row()
 		e.Buckets = append(e.Buckets, explainedBucket{
-			Name: limit.Name, Owner: plan.Owner(use), Limit: amount.Limit, Burst: row.Bursts[caller.Tier], Window: row.Timing(),
+			Name: limit.Name, Owner: policy.Engine.DescribeOwner(&caller, &b), Limit: b.Amount.Limit, Burst: row.Bursts[caller.Tier], Window: row.Timing(),
 			Charged: whenCharged(limit), Shadow: limit.Shadow, size: row.Size(caller.Tier),
 		})
 	}
-	if plan.Matched != plan.Class {
-		for _, limit := range plan.Matched.Limits {
-			skips = slices.Insert(skips, 0, descriptors.Skip{Limit: limit, Why: "the request has no verified identity"})
-		}
-	}
-	for _, skip := range skips {
-		e.Skipped = append(e.Skipped, skippedLimit{skip.Limit.Name, skip.Why})
+	for _, skip := range plan.Skipped {
+		e.Skipped = append(e.Skipped, skippedLimit{skip.Limit.Name, plan.Why(skip)})
 	}
 	return e
 }
@@ -119,7 +114,7 @@ func whenCharged(limit *descriptors.Limit) string {
 func printExplanation(p *page, e explanation) {
 	p.row("Domain", e.Domain)
 	p.row("Class", e.classInWords())
-	if !e.hasRules {
+	if e.knowsRequests {
 		p.row("Tier", e.Tier+map[descriptors.TierSource]string{
 			descriptors.TierByDefault: ", by default", descriptors.TierByClaim: ", from the trust_tier claim", descriptors.TierByCallers: ", from callers",
 		}[e.TierSource])
@@ -154,7 +149,7 @@ func (e explanation) classInWords() string {
 	switch {
 	case e.Class == "":
 		return "none matches, so no limit applies"
-	case e.hasRules:
+	case !e.knowsRequests:
 		return e.Class
 	case e.Class != e.MatchedClass:
 		text = fmt.Sprintf("%s, which takes the anonymous requests of %s, by %s", e.Class, e.MatchedClass, by)

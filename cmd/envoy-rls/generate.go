@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
 	"envoy-rls/envoy/generate"
-	"envoy-rls/rls"
 )
 
 func newGenerateCommand() *cobra.Command {
@@ -71,11 +71,11 @@ func (f *generateFlags) resolve() error {
 	if err != nil {
 		return err
 	}
-	if policy.HasRules() {
+	if policy.Chain == nil {
 		return usageErrorf("%s is in envoyproxy/ratelimit's format, whose descriptors come from your own rate_limits in Envoy: "+
 			"keep those, and point their cluster at this service", policy.Domain)
 	}
-	f.options.Chain, f.options.FailClosed = policy.Chain, f.onFailure == descriptors.FailClosed
+	f.options.Chain, f.options.FailClosed = *policy.Chain, f.onFailure == descriptors.FailClosed
 	for _, text := range f.service {
 		address, err := generate.ParseAddress(text)
 		if err != nil {
@@ -87,7 +87,7 @@ func (f *generateFlags) resolve() error {
 	switch tls := f.options.ServiceTLS; {
 	case len(f.options.Service) == 0:
 		return usageErrorf("--rls needs an address")
-	case size < 1<<10 || size > rls.MaxBodyBytes:
+	case size < 1<<10 || size > chain.LargestBody:
 		return usageErrorf("--max-body must be from 1KiB to 16MiB")
 	case (tls.Cert == "") != (tls.Key == "") || tls.Cert != "" && tls.CA == "":
 		return usageErrorf("--rls-tls-cert needs --rls-tls-key and --rls-tls-ca")

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/display"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/store/redis"
 )
 
 type bucketState struct {
@@ -42,13 +40,16 @@ type callerCommand struct {
 	out    output
 }
 
-func (c *callerCommand) attach(command *cobra.Command, stage descriptors.Stage, forPeople func(*page, []bucketState)) *cobra.Command {
+// callerAction returns the buckets that it has worked on, as they were before.
+type callerAction func(*limiter.Limiter, context.Context, *descriptors.Request) (descriptors.Plan, error)
+
+func (c *callerCommand) attach(command *cobra.Command, action callerAction, forPeople func(*page, []bucketState)) *cobra.Command {
 	c.policy.add(command)
 	c.out.add(command)
 	c.store.add(command)
 	command.Args = cobra.MinimumNArgs(1)
 	command.RunE = work(func(command *cobra.Command, arguments []string) error {
-		states, err := c.run(command.Context(), stage, arguments)
+		states, err := c.run(command.Context(), action, arguments)
 		if err != nil {
 			return err
 		}
@@ -63,11 +64,10 @@ func newInspectCommand() *cobra.Command {
 		Short:   "Show what one caller has used",
 		Long:    "Show what one caller has used, and charge nothing.\n\n" + callerHelp,
 		Example: "  envoy-rls inspect --policy policy.yaml --redis-url redis://127.0.0.1:6379 sub=alice",
-	}, descriptors.StageInspect, printBuckets)
+	}, (*limiter.Limiter).Inspect, printBuckets)
 }
 
-// run returns the states as they were before any reset.
-func (c *callerCommand) run(ctx context.Context, stage descriptors.Stage, arguments []string) ([]bucketState, error) {
+func (c *callerCommand) run(ctx context.Context, action callerAction, arguments []string) ([]bucketState, error) {
 	set, policy, err := c.policy.loadOne()
 	if err != nil {
 		return nil, err
@@ -83,55 +83,31 @@ func (c *callerCommand) run(ctx context.Context, stage descriptors.Stage, argume
 	defer counts.Close()
 	l := limiter.New(set, limiter.Options{Store: counts})
 
-	var states []bucketState
-	seen := map[[2]string]bool{}
-	for _, entries := range forEachClass(policy, entries) {
-		d := l.Inspect(ctx, requestOf(policy, descriptors.StageInspect, entries))
-		if stage == descriptors.StageReset && d.StoreError == nil {
-			d.StoreError = l.Inspect(ctx, requestOf(policy, stage, entries)).StoreError
-		}
-		if d.StoreError != nil {
-			return nil, storeFailure(d.StoreError)
-		}
-		for i, b := range d.Plan.Buckets {
-			key := [2]string{b.Spec.Name, b.Owner}
-			if !seen[key] && (stage != descriptors.StageReset || d.Plan.Uses[i].Kind != descriptors.PerAll) {
-				seen[key], states = true, append(states, stateOf(d, i))
-			}
-		}
+	plan, err := action(l, ctx, descriptors.NewRequest(policy.Domain, entries))
+	if err != nil {
+		return nil, storeFailure(err)
 	}
-	if stage == descriptors.StageReset {
-		// By then no replica repeats a refusal from before the reset.
-		time.Sleep(redis.RefusalLife)
-	}
-	if len(states) == 0 {
+	if len(plan.Buckets) == 0 {
 		return nil, errors.New("these entries name no caller's bucket; explain shows what each limit needs")
+	}
+	var states []bucketState
+	for _, b := range plan.Buckets {
+		states = append(states, stateOf(&b, policy.Engine.DescribeOwner(&plan.Caller, &b)))
 	}
 	return states, nil
 }
 
-// forEachClass turns entries that name no route into one request for each class.
-func forEachClass(policy *descriptors.Policy, entries descriptors.Entries) (requests []descriptors.Entries) {
-	if policy.HasRules() || entries.Get(descriptors.EntryPath) != "" || entries.Get(descriptors.EntryRouteClass) != "" {
-		return []descriptors.Entries{entries}
-	}
-	for _, class := range policy.Classes {
-		requests = append(requests, append(slices.Clip(entries), descriptors.Entry{Key: descriptors.EntryRouteClass, Value: class.Name}))
-	}
-	return requests
-}
-
-func stateOf(d *limiter.Decision, i int) bucketState {
-	use, quota := d.Plan.Uses[i], d.QuotaOf(i)
+func stateOf(b *descriptors.Bucket, owner string) bucketState {
 	state := bucketState{
-		Class: use.Class.Name, Name: quota.Name, Owner: d.Plan.Owner(use), Shadow: use.Limit.Shadow,
-		Used: d.States[i].Used, ResetSeconds: d.ResetSeconds(quota),
+		Class: b.Limit.ClassName(), Name: b.Limit.Name, Owner: owner, Shadow: b.Limit.Shadow,
+		Used: b.State.Used, ResetSeconds: limiter.CeilSeconds(b.ResetIn()),
 	}
-	if at := slices.Index(use.Limit.Per.Names, use.Kind); at > 0 && !use.Limit.Per.Both {
-		state.Unless = use.Limit.Per.Names[:at]
+	if at := slices.Index(b.Limit.Per.Names, b.Owner.Kind); at > 0 && !b.Limit.Per.Both {
+		state.Unless = b.Limit.Per.Names[:at]
 	}
-	if !use.Limit.Amount(d.Plan.Caller.Tier).Unlimited {
-		state.Limit, state.Remaining = &quota.Limit, &quota.Remaining
+	if !b.Amount.Unlimited {
+		state.Limit = new(b.Capacity())
+		state.Remaining = new(b.Remaining())
 	}
 	return state
 }

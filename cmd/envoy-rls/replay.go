@@ -55,7 +55,7 @@ func loadSubject(flags policyFlags) (*replay.Subject, error) {
 	if err != nil {
 		return nil, err
 	}
-	if policy.HasRules() {
+	if policy.Chain == nil {
 		return nil, usageErrorf("replay needs classes: a log does not say which descriptors your Envoy built for %s", policy.Domain)
 	}
 	return &replay.Subject{Set: set, Policy: policy}, nil

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/display"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/store/redis"
 )
 
 func newResetCommand() *cobra.Command {
@@ -15,7 +19,16 @@ func newResetCommand() *cobra.Command {
 		Short:   "Clear one caller's buckets",
 		Long:    "Clear the buckets that inspect shows for the same entries, except those with per: all.\n\n" + callerHelp,
 		Example: "  envoy-rls reset --policy policy.yaml --redis-url redis://127.0.0.1:6379 sub=alice route_class=api",
-	}, descriptors.StageReset, printCleared)
+	}, reset, printCleared)
+}
+
+// reset returns once no replica can repeat a refusal that it remembers from before.
+func reset(l *limiter.Limiter, ctx context.Context, r *descriptors.Request) (descriptors.Plan, error) {
+	plan, err := l.Reset(ctx, r)
+	if err == nil {
+		time.Sleep(redis.RefusalLife)
+	}
+	return plan, err
 }
 
 func printCleared(p *page, states []bucketState) {

@@ -104,7 +104,7 @@ func (f *serveFlags) serve(ctx context.Context, logs *events.LogQueue) (err erro
 		return err
 	}
 	defer stopTracing()
-	options.RLS.Tracer = tracer
+	options.Tracer = tracer
 	return service.Run(ctx, policies, options)
 }
 

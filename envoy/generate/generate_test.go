@@ -28,7 +28,7 @@ func optionsFor(t *testing.T, policy string, service ...generate.Address) genera
 	t.Helper()
 	set, err := load.Parse(load.File{Path: "policy.yaml", Content: []byte(policy)})
 	testbed.NoError(t, err)
-	return generate.Options{Chain: set.Policies[0].Chain, Service: service}
+	return generate.Options{Chain: *set.Policies[0].Chain, Service: service}
 }
 
 // compareWithFile rewrites the file under -update.

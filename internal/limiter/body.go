@@ -1,90 +1,75 @@
 package limiter
 
 import (
-	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/body"
 )
 
-// DecideBody decides the limits that waited for the body, by the ticket of the limit stage.
-func (l *Limiter) DecideBody(ctx context.Context, encodedTicket string, content *body.Request) *Decision {
-	t := decodeTicket(encodedTicket)
-	if t == nil {
-		return l.Refuse("", BadCall)
+// Content is a request's body.
+type Content struct {
+	body.Request
+	// Logged, if set, is what an access log says that the body held. The bytes are then not read.
+	Logged *descriptors.BodyFacts
+}
+
+// BodyReading is what the Body step has made of a body. It is empty when no limit needed the body.
+type BodyReading struct {
+	Facts *descriptors.BodyFacts
+	// RPC is set when the body was read as JSON-RPC.
+	RPC *body.RPC
+	// Err is why the body cannot be counted.
+	Err error
+	// IsRegistration means that the first limit to need the body took it for a client registration.
+	IsRegistration bool
+}
+
+func (r *BodyReading) isRead() bool { return r.Facts != nil && r.Err == nil }
+
+// headerEntries has the headers that pick a bucket together with the body, since no ticket may hold them.
+func (c *Content) headerEntries(policy *descriptors.Policy) descriptors.Entries {
+	if policy == nil || policy.Chain == nil {
+		return nil
 	}
-	return l.DecideBodyInProcess(ctx, t, content)
-}
-
-// DecideBodyInProcess is DecideBody for a ticket that never left the process.
-func (l *Limiter) DecideBodyInProcess(ctx context.Context, t *Ticket, content *body.Request) *Decision {
-	return l.decideBody(ctx, t, content.Headers, func(d *Decision) { d.read(content) })
-}
-
-// DecideKnownBody is for a body that was read before, as in an access log. It prices the tools anew.
-func (l *Limiter) DecideKnownBody(ctx context.Context, t *Ticket, known *descriptors.Body) *Decision {
-	return l.decideBody(ctx, t, nil, func(d *Decision) { d.Body = repriced(known, &d.Plan) })
-}
-
-// repriced leaves known as it is, since other policies may be tried on it.
-func repriced(known *descriptors.Body, plan *descriptors.Plan) *descriptors.Body {
-	if len(known.ToolCalls) == 0 {
-		return known
+	var entries descriptors.Entries
+	for _, source := range policy.Chain.BodyHeaders {
+		entries = append(entries, descriptors.Entry{Key: source.Entry, Value: c.Headers[source.Header]})
 	}
-	pricing, costs := pricingOf(plan), map[string]int64{}
-	maps.Copy(costs, known.Costs)
-	costs[descriptors.MethodToolCall] = 0
-	for tool, calls := range known.ToolCalls {
-		costs[descriptors.MethodToolCall] += calls * pricing.Price(tool)
-	}
-	return &descriptors.Body{Costs: costs, Software: known.Software, RedirectHosts: known.RedirectHosts}
+	return entries
 }
 
-func (l *Limiter) decideBody(
-	ctx context.Context, t *Ticket, headers map[string]string, read func(*Decision),
-) *Decision {
-	policy, deadline := l.Policies().Domain(t.domain), deadlineOf(ctx)
-	r := t.request(descriptors.StageBody, policy.BodyEntries(headers))
-	d := plan(policy, r)
-	if len(d.Plan.BodyLimits) > 0 {
-		if read(d); d.BodyError == nil {
-			r.Body = d.Body
-			policy.Plan(r, &d.Plan)
-			l.enforce(ctx, d, deadline)
-		} else if slices.ContainsFunc(d.Plan.BodyLimits, func(limit *descriptors.Limit) bool { return !limit.Shadow }) {
-			d.Reason = BadBody
+// readBody reads what the ticket's limits need, and refuses a body that an enforced one cannot count.
+func (d *Decision) readBody(ticket *Ticket, content *Content) {
+	var limits []*descriptors.Limit
+	anyEnforced := false
+	for _, b := range ticket.Buckets {
+		if b.Limit.ReadsBody() {
+			limits = append(limits, b.Limit)
+			anyEnforced = anyEnforced || isEnforced(b)
 		}
 	}
-	l.joinLimitStage(d, t)
-	if d.Plan.Usage = t.usage && policy != nil && d.Reason.Passes(); d.Plan.Usage {
-		d.Usage = l.usage(ctx, t, deadline)
+	if len(limits) == 0 {
+		return
 	}
-	return l.observe(d)
-}
-
-func (d *Decision) read(content *body.Request) {
-	d.Body = &descriptors.Body{}
-	if slices.ContainsFunc(d.Plan.BodyLimits, (*descriptors.Limit).ReadsRegistration) {
-		var client body.Registration
-		client, d.BodyError = body.ReadRegistration(content)
-		d.Body.Software, d.Body.RedirectHosts = client.Software, client.RedirectHosts
+	pricing := pricingOf(&d.Match, limits)
+	if content.Logged != nil {
+		d.Body.Facts = repriced(content.Logged, pricing)
+		return
 	}
-	if pricing := pricingOf(&d.Plan); len(pricing.Methods) > 0 && d.BodyError == nil {
-		if d.RPC, d.BodyError = body.ReadRPC(content, pricing); d.BodyError == nil {
-			d.Body.Costs, d.Body.ToolCalls = d.RPC.Costs, d.RPC.ToolCalls
-		}
+	d.Body = read(&content.Request, limits, pricing)
+	if d.Body.Err != nil && anyEnforced {
+		d.Reason = BadBody
 	}
 }
 
-func pricingOf(plan *descriptors.Plan) body.Pricing {
-	pricing := body.Pricing{Tools: plan.Class.Tools}
-	if also := plan.Deciding(plan.AlsoMatched); also != nil && len(pricing.Tools) == 0 {
+func pricingOf(match *descriptors.Match, limits []*descriptors.Limit) body.Pricing {
+	pricing := body.Pricing{Tools: match.Class.Tools}
+	if also := match.Deciding(match.AlsoMatched); also != nil && len(pricing.Tools) == 0 {
 		pricing.Tools = also.Tools
 	}
-	for _, limit := range plan.BodyLimits {
+	for _, limit := range limits {
 		if limit.Counts != "" && !slices.Contains(pricing.Methods, limit.Counts) {
 			pricing.Methods = append(pricing.Methods, limit.Counts)
 		}
@@ -92,34 +77,56 @@ func pricingOf(plan *descriptors.Plan) body.Pricing {
 	return pricing
 }
 
-// joinLimitStage makes the decision speak for both stages, since only this one writes headers.
-func (l *Limiter) joinLimitStage(d *Decision, t *Ticket) {
-	if d.Now.IsZero() {
-		d.Now = l.now()
+func read(request *body.Request, limits []*descriptors.Limit, pricing body.Pricing) BodyReading {
+	reading := BodyReading{Facts: &descriptors.BodyFacts{}, IsRegistration: limits[0].ReadsRegistration()}
+	if slices.ContainsFunc(limits, (*descriptors.Limit).ReadsRegistration) {
+		var client body.Registration
+		client, reading.Err = body.ReadRegistration(request)
+		reading.Facts.Software = client.Software
+		reading.Facts.RedirectHosts = client.RedirectHosts
 	}
-	d.earlier = t.result
-	switch first := t.quota; {
-	case first.Name == "":
-	case d.Refusing == None && first.tighter(d.Quota):
-		d.Quota = first
-	case d.Reason == OverLimit && first.Remaining < t.cost && first.ResetAt.After(d.Quota.ResetAt):
-		// This request has paid the first stage, and its repeat must find room there too.
-		d.Quota = first
-		d.retryAfter(first.ResetAt.Sub(d.Now))
+	if reading.Err != nil || len(pricing.Methods) == 0 {
+		return reading
 	}
+	reading.RPC, reading.Err = body.ReadRPC(request, pricing)
+	if reading.Err == nil {
+		reading.Facts.Costs = reading.RPC.Costs
+		reading.Facts.ToolCalls = reading.RPC.ToolCalls
+	}
+	return reading
 }
 
-// usage is nil when the store cannot say.
-func (l *Limiter) usage(ctx context.Context, t *Ticket, deadline time.Time) []Quota {
-	d := l.inspect(ctx, t.request(descriptors.StageInspect, nil), deadline)
-	if d.StoreError != nil {
-		return nil
+// repriced gives a logged body the costs that it has under today's prices.
+// It leaves the log's facts as they are, since other policies may be tried on them.
+func repriced(logged *descriptors.BodyFacts, pricing body.Pricing) *descriptors.BodyFacts {
+	if len(logged.ToolCalls) == 0 {
+		return logged
 	}
-	quotas := []Quota{}
-	for i, use := range d.Plan.Uses {
-		if d.Plan.Caller.Standing == descriptors.Ordinary && !use.Limit.Shadow && !use.Limit.Amount(d.Plan.Caller.Tier).Unlimited {
-			quotas = append(quotas, d.QuotaOf(i))
-		}
+	var toolCost int64
+	for tool, calls := range logged.ToolCalls {
+		toolCost += calls * pricing.Price(tool)
 	}
-	return quotas
+	facts := *logged
+	facts.Costs = map[string]int64{}
+	maps.Copy(facts.Costs, logged.Costs)
+	facts.Costs[descriptors.MethodToolCall] = toolCost
+	return &facts
+}
+
+// joinAdmit tells the client of Admit's quota, where that is the one that matters.
+func (d *Decision) joinAdmit(ticket *Ticket) {
+	admitted := ticket.Quota
+	if admitted.Name == "" {
+		return
+	}
+	if d.Refusing == nil && admitted.isTighterThan(d.Quota) {
+		d.Quota = admitted
+		return
+	}
+	// This request has paid at Admit, and its retry must find room there too.
+	holdsRetryLonger := admitted.Remaining < ticket.Cost && admitted.ResetAt.After(d.Quota.ResetAt)
+	if d.Reason == OverLimit && holdsRetryLonger {
+		d.Quota = admitted
+		d.RetryAfter = retryAfter(admitted.ResetAt.Sub(d.Now))
+	}
 }

@@ -1,114 +1,106 @@
 package limiter
 
 import (
-	"encoding/base64"
-	"encoding/binary"
 	"slices"
-	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/store"
 )
 
-// Ticket is what one stage hands the later ones through Envoy, so that any replica can take any call.
+// noLease is the lease of a request that takes no slot.
+const noLease store.Lease = 0
+
+// Ticket is what Guard or Admit leaves for the later steps. A protocol may keep it in memory, or have the gateway
+// carry it to any replica.
 type Ticket struct {
-	domain  string
-	entries descriptors.Entries
-	// headers are the entries that may hold a credential. They are never encoded.
-	headers  descriptors.Entries
-	handover *descriptors.Handover
-	cost     int64
-	lease    store.Lease
-	// The rest is what the limit stage found, for the body stage to complete.
-	quota  Quota
-	usage  bool
-	result Result
+	// Needs says which later steps the protocol must take. They do not read it.
+	Needs  descriptors.Needs
+	Domain string
+	// Buckets are those that the later steps decide, under their limits as they were at the first.
+	Buckets []descriptors.Bucket
+	Lease   store.Lease
+	Cost    int64
+
+	// Class is for reporting, and says how to refuse. Its Name is empty for a request in no class.
+	Class TicketClass
+	// Caller has the claims and the address. They are for reporting, for the owners that depend on the body, and
+	// to notice a suspension.
+	Caller descriptors.Entries
+
+	// These are what Admit found, for Body to speak for both.
+	Quota        Quota
+	Result       Result
+	IsUsageRoute bool
 }
 
-const (
-	// ticketVersion lets replicas of two releases tell that they do not understand each other.
-	ticketVersion = 1
-	// handoverKey is no entry's name, since those have no dot.
-	handoverKey = "ticket.handover"
-)
+// TicketClass names the classes of a descriptors.Match.
+type TicketClass struct {
+	Name, Matched, AlsoMatched string
+	// Refusal and OnStoreFailure stand in for the class's own once the policy has lost it.
+	Refusal        descriptors.Refusal
+	OnStoreFailure descriptors.FailureMode
+}
 
-func ticketOf(d *Decision) *Ticket {
+// ticketOf is nil when no later step has work.
+func ticketOf(d *Decision, lease store.Lease) *Ticket {
+	if !d.Passes() || d.Needs == (descriptors.Needs{}) {
+		return nil
+	}
 	return &Ticket{
-		domain: d.Domain, entries: d.Policy.Carried(&d.Plan), headers: d.Policy.HeaderEntries(&d.Plan),
-		handover: d.Plan.Handover(), cost: d.Plan.Cost, lease: d.lease,
-		quota: d.Quota, usage: d.Plan.Usage, result: d.Result(),
+		Needs: d.Needs, Domain: d.Domain, Buckets: d.Deferred, Lease: lease, Cost: d.Cost,
+		Class:  TicketClassOf(&d.Match),
+		Caller: d.Policy.Chain.Identity.ClaimsAndAddress(d.Caller.Entries),
+		Quota:  d.Quota, Result: d.Result, IsUsageRoute: d.IsUsageRoute,
 	}
 }
 
-func (t *Ticket) request(stage descriptors.Stage, more descriptors.Entries) *descriptors.Request {
-	entries := slices.Concat(t.entries, t.headers, more)
-	descriptor := descriptors.Descriptor{Entries: entries, Cost: t.cost, CostStated: true}
-	return &descriptors.Request{
-		Domain: t.domain, Stage: stage, Handover: t.handover, Descriptors: []descriptors.Descriptor{descriptor},
+// TicketClassOf is the zero value for a request in no class.
+func TicketClassOf(match *descriptors.Match) TicketClass {
+	if match.Class == nil {
+		return TicketClass{}
 	}
+	class := TicketClass{
+		Name: match.Class.Name, Matched: match.Matched.Name,
+		Refusal: match.Class.Refusal, OnStoreFailure: match.Class.OnStoreFailure,
+	}
+	if match.AlsoMatched != nil {
+		class.AlsoMatched = match.AlsoMatched.Name
+	}
+	return class
 }
 
-// ticketHead is the part of fixed size. Strings follow it, each after its length.
-type ticketHead struct {
-	Version, Result                 uint8
-	Usage                           bool
-	Cost, Limit, Remaining, ResetAt int64
-	Lease                           store.Lease
+// Identify is the name by which a ticket's bucket may leave the process. Its owner may not: that can be a credential.
+func (l *Limiter) Identify(b *descriptors.Bucket) store.ID {
+	stored := b.ForStore()
+	return l.options.Store.Identify(&stored)
 }
 
-// encode gives ASCII whatever bytes the entries hold, since Envoy's metadata must be valid UTF-8.
-func (t *Ticket) encode(counts store.Store) string {
-	text, _ := binary.Append(make([]byte, 0, 256), binary.BigEndian, ticketHead{ // It fails only for types of no fixed size.
-		ticketVersion, uint8(slices.Index(Results, t.result)), t.usage,
-		t.cost, t.quota.Limit, t.quota.Remaining, t.quota.ResetAt.UnixMicro(), t.lease,
-	})
-	pairs := append(descriptors.Entries{{Key: t.domain, Value: t.quota.Name}}, t.entries...)
-	if t.handover != nil {
-		pairs = append(pairs, descriptors.Entry{Key: handoverKey, Value: encodeHandover(t.handover, counts)})
+// resume starts a later step, with the ticket's caller and class as today's policy sees them.
+func resume(step Step, policy *descriptors.Policy, ticket *Ticket, headers descriptors.Entries) *Decision {
+	d := newDecision(step, ticket.Domain, policy)
+	if policy == nil {
+		return d
 	}
-	for _, e := range pairs {
-		text = append(binary.AppendUvarint(text, uint64(len(e.Key))), e.Key...)
-		text = append(binary.AppendUvarint(text, uint64(len(e.Value))), e.Value...)
+	d.Cost = ticket.Cost
+	d.Caller = descriptors.UnknownCaller()
+	if classes := classEngineOf(policy); classes != nil {
+		d.Caller = classes.Identify(slices.Concat(ticket.Caller, headers))
+		d.Class = ticket.classIn(classes)
+		d.AlsoMatched = classes.Classes[ticket.Class.AlsoMatched]
 	}
-	return base64.RawURLEncoding.EncodeToString(text)
+	d.Reason = reasonOf(&d.Plan)
+	return d
 }
 
-// decodeTicket returns nil for a text that is no ticket.
-func decodeTicket(encoded string) *Ticket {
-	text, err := base64.RawURLEncoding.DecodeString(encoded)
-	if err != nil {
-		return nil
+// classIn makes up a stand-in for a class that was renamed or removed.
+func (t *Ticket) classIn(classes *descriptors.ClassEngine) *descriptors.Class {
+	class := classes.Classes[t.Class.Name]
+	if class != nil || t.Class.Name == "" {
+		return class
 	}
-	var head ticketHead
-	at, err := binary.Decode(text, binary.BigEndian, &head)
-	if err != nil || head.Version != ticketVersion || int(head.Result) >= len(Results) || head.Cost < 0 || head.Cost > store.MaxAmount+1 {
-		return nil
-	}
-	var parts []string
-	for text = text[at:]; len(text) > 0; {
-		length, n := binary.Uvarint(text)
-		if n <= 0 || length > uint64(len(text)-n) {
-			return nil
-		}
-		parts, text = append(parts, string(text[n:][:length])), text[n:][length:]
-	}
-	if len(parts) < 2 || len(parts)%2 != 0 {
-		return nil
-	}
-	t := &Ticket{
-		domain: parts[0], cost: head.Cost, lease: head.Lease,
-		quota: Quota{parts[1], head.Limit, head.Remaining, time.UnixMicro(head.ResetAt)},
-		usage: head.Usage, result: Results[head.Result],
-	}
-	for i := 2; i < len(parts); i += 2 {
-		if parts[i] != handoverKey {
-			t.entries = append(t.entries, descriptors.Entry{Key: parts[i], Value: parts[i+1]})
-			continue
-		}
-		t.handover = decodeHandover(parts[i+1], t.domain)
-		if t.handover == nil {
-			return nil
-		}
-	}
-	return t
+	class = descriptors.NewClass(t.Domain, t.Class.Name)
+	class.Refusal = t.Class.Refusal
+	class.OnStoreFailure = t.Class.OnStoreFailure
+	class.Tools = classes.HighestPrices()
+	return class
 }

@@ -11,11 +11,12 @@ import (
 	"syscall"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/internal/service/admin"
 	"envoy-rls/internal/service/reload"
-	"envoy-rls/internal/telemetry/counters"
 	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/rls"
 	"envoy-rls/store"
@@ -23,6 +24,13 @@ import (
 
 // stopGrace is how long open calls get to finish, after the drain.
 const stopGrace = 5 * time.Second
+
+// These keep a slow client from holding a connection to the HTTP port.
+const (
+	httpReadTimeout  = 10 * time.Second
+	httpWriteTimeout = 30 * time.Second
+	httpIdleTimeout  = 2 * time.Minute
+)
 
 // Options is what a replica is made of.
 type Options struct {
@@ -43,6 +51,8 @@ type Options struct {
 	Events *events.Output
 	// Logs is where the process's loggers write.
 	Logs *events.LogQueue
+	// Tracer, if set, gets a span for each call.
+	Tracer trace.Tracer
 
 	// Reloads load the policy again, and Reopens open the file of events again.
 	Reloads, Reopens, Stops <-chan os.Signal
@@ -67,13 +77,10 @@ func Run(ctx context.Context, policies *descriptors.Set, options Options) error 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	observers := []limiter.Observer{report.metrics, report.events, report}
-	if options.SharedStore {
-		recorder := new(counters.Recorder)
-		observers = append(observers, recorder)
-		background.Go(func() { recorder.Run(ctx, counts) })
+	if report.counters != nil {
+		background.Go(func() { report.counters.Run(ctx, counts) })
 	}
-	l := limiter.New(policies, limiter.Options{Store: counts, Observers: observers})
+	l := limiter.New(policies, limiter.Options{Store: counts, Observer: report})
 	background.Go(func() {
 		options.Watcher.Run(ctx, options.Reloads, func(set *descriptors.Set, err error) {
 			if err == nil {
@@ -87,32 +94,46 @@ func Run(ctx context.Context, policies *descriptors.Set, options Options) error 
 }
 
 func serve(l *limiter.Limiter, report *reporter, options Options) error {
-	options.RLS.Answered, options.RLS.Panicked = report.metrics.Answered, report.panicked
+	options.RLS.Observer = report
 	grpcServer := rls.NewServer(l, options.RLS)
 	mux := admin.NewMux(&report.status, report.metrics)
 	if options.ServeJSON {
 		mux.HandleFunc("POST /json", grpcServer.ServeJSON)
 	}
-	httpServer := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	httpServer := &http.Server{
+		Handler: mux, ReadTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleTimeout,
+	}
 	defer httpServer.Close()
 	defer grpcServer.Stop(stopGrace)
 
-	failed := make(chan error, 2)
-	go func() { failed <- grpcServer.Serve(options.GRPC) }()
-	go func() { failed <- httpServer.Serve(options.HTTP) }()
+	grpcFailed := inBackground(func() error { return grpcServer.Serve(options.GRPC) })
+	httpFailed := inBackground(func() error { return httpServer.Serve(options.HTTP) })
 	select {
-	case err := <-failed:
+	case err := <-grpcFailed:
+		return err
+	case err := <-httpFailed:
 		return err
 	case signal := <-options.Stops:
 		report.status.Update(func(s *admin.State) { s.Draining = true })
 		grpcServer.Drain()
 		if signal == syscall.SIGTERM {
-			slog.Info("draining", "for", options.Drain)
-			select {
-			case <-time.After(options.Drain):
-			case <-options.Stops:
-			}
+			drain(options)
 		}
 		return nil
+	}
+}
+
+func inBackground(run func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- run() }()
+	return result
+}
+
+// drain goes on serving while gateways learn to call other replicas. A second signal cuts it short.
+func drain(options Options) {
+	slog.Info("draining", "for", options.Drain)
+	select {
+	case <-time.After(options.Drain):
+	case <-options.Stops:
 	}
 }

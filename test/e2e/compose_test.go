@@ -63,7 +63,7 @@ func fingerprintOf(t *testing.T, policy string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return set.Policies[0].Fingerprint()
+	return set.Policies[0].Fingerprint
 }
 
 // There is no Docker engine to test on, so each service of the example runs as a native process.

@@ -2,30 +2,157 @@
 package repo
 
 import (
+	"os"
 	"os/exec"
-	"regexp"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"envoy-rls/test/testbed"
 )
 
-func TestImportsGoOneWay(t *testing.T) {
-	const transport = `google.golang.org/(grpc|protobuf)|github.com/envoyproxy/|envoy-rls/(rls|envoy|cmd)`
-	for packages, forbidden := range map[string]string{
-		"./store ./store/memory ./store/redis/...": transport + `|envoy-rls/(descriptors|jwtclaims|internal)`,
-		"./jwtclaims":     transport + `|envoy-rls/(descriptors|store|internal)`,
-		"./descriptors":   transport + `|envoy-rls/(store/|internal/(limiter|body))|github.com/redis/`,
-		"./cmd/envoy-rls": `envoy-rls/test/|k8s.io/|istio.io/|testing$`,
-	} {
-		list := exec.Command("go", strings.Fields("list -deps "+packages)...)
-		list.Dir = testbed.Root()
-		imports, err := list.Output()
-		if err != nil || !strings.Contains(string(imports), "envoy-rls/") {
-			t.Fatalf("%s: %v", packages, err)
+const module = "envoy-rls/"
+
+// mayImport is the architecture. It gives each folder the folders that its code may import, tests aside.
+// A name covers all that is below it, unless it ends in a dot. A package follows the longest name that covers it.
+var mayImport = map[string][]string{
+	// These know nothing of the product.
+	"internal/pack":     nil,
+	"internal/display":  {"internal/display"},
+	"internal/tlsfiles": nil,
+	"internal/yamlread": {"internal/display"},
+	"envoy/chain":       nil,
+	"jwtclaims":         nil,
+
+	"store":           {"store", "internal/pack"},
+	"store/storetest": {"store."},
+
+	"descriptors":        {"store.", "jwtclaims", "internal/pack", "internal/display."},
+	"descriptors/compat": {"descriptors.", "store.", "internal/pack", "internal/display."},
+	"descriptors/load": {
+		"descriptors", "store.", "jwtclaims", "envoy/chain", "internal/yamlread", "internal/display.",
+	},
+	"internal/body":    {"descriptors."},
+	"internal/limiter": {"descriptors.", "descriptors/compat", "store.", "jwtclaims", "internal/body"},
+
+	"rls":       {"rls", "internal/limiter", "internal/body", "internal/pack", "descriptors.", "store.", "envoy/chain"},
+	"rls/reply": {"internal/limiter", "internal/body", "descriptors."},
+
+	"envoy/generate": {
+		"envoy/chain", "descriptors.", "descriptors/load", "jwtclaims", "internal/tlsfiles",
+		"internal/tuning/accesslog",
+	},
+	"internal/telemetry": {"internal/limiter", "descriptors.", "store.", "rls/reply", "rls/calls"},
+	"internal/tuning": {
+		"internal/tuning", "internal/limiter", "internal/body", "internal/telemetry/events", "internal/display",
+		"internal/pack", "internal/yamlread", "descriptors.", "descriptors/load", "store.", "store/memory",
+		"jwtclaims", "envoy/chain", "rls/reply",
+	},
+	"internal/service": {
+		"internal/service", "internal/limiter", "internal/telemetry", "internal/display", "descriptors.",
+		"descriptors/load", "store.", "rls.", "rls/calls",
+	},
+	"cmd/envoy-rls": {"internal", "descriptors.", "descriptors/load", "store", "rls.", "envoy"},
+
+	// These are not in the binary.
+	"test":     {"test", "store."},
+	"bench":    {"test", "internal/display."},
+	"examples": {"test"},
+}
+
+// mayUse gives some libraries the only folders that may import them.
+var mayUse = map[string][]string{
+	"google.golang.org/grpc":     {"rls", "internal/telemetry/spans", "cmd", "test", "bench"},
+	"google.golang.org/protobuf": {"rls", "envoy/generate", "test", "bench"},
+	"github.com/envoyproxy":      {"rls", "envoy/generate", "test", "bench"},
+	"github.com/redis":           {"store/redis/resp", "test", "bench"},
+	"github.com/prometheus":      {"internal/telemetry/metrics", "test"},
+	"github.com/spf13":           {"cmd"},
+	"gopkg.in/yaml.v3":           {"internal/yamlread", "envoy/generate"},
+	"testing":                    {"test", "store/storetest"},
+}
+
+func covers(name, path string) bool {
+	if exact, isExact := strings.CutSuffix(name, "."); isExact {
+		return path == exact
+	}
+	return path == name || strings.HasPrefix(path, name+"/")
+}
+
+func anyCovers(names []string, path string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return covers(name, path) })
+}
+
+// layerOf is empty for a package that the architecture does not have.
+func layerOf(path string) string {
+	layer := ""
+	for name := range mayImport {
+		if covers(name, path) && len(name) > len(layer) {
+			layer = name
 		}
-		if found := regexp.MustCompile(`(?m)^(`+forbidden+`).*`).FindAllString(string(imports), 3); found != nil {
-			t.Errorf("%s depends on %v", packages, found)
+	}
+	return layer
+}
+
+// importsByPackage leaves the module's name off its own packages.
+func importsByPackage(t *testing.T) map[string][]string {
+	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+	list.Dir = testbed.Root()
+	output, err := list.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	imports := map[string][]string{}
+	for line := range strings.Lines(string(output)) {
+		words := strings.Fields(line)
+		imports[strings.TrimPrefix(words[0], module)] = words[1:]
+	}
+	if len(imports) < len(mayImport) {
+		t.Fatalf("only %d packages were found", len(imports))
+	}
+	return imports
+}
+
+func TestPackagesImportOnlyWhatTheirLayerMay(t *testing.T) {
+	for path, imports := range importsByPackage(t) {
+		layer := layerOf(path)
+		if layer == "" {
+			t.Errorf("%s is in no layer: add it to mayImport, and to docs/architecture.md", path)
+		}
+		for _, imported := range imports {
+			own, isOwn := strings.CutPrefix(imported, module)
+			if isOwn && !anyCovers(mayImport[layer], own) {
+				t.Errorf("%s may not import %s", path, own)
+			}
+		}
+	}
+}
+
+func TestLibrariesStayWhereTheyBelong(t *testing.T) {
+	for path, imports := range importsByPackage(t) {
+		for library, users := range mayUse {
+			isIt := func(imported string) bool { return covers(library, imported) }
+			if slices.ContainsFunc(imports, isIt) && !anyCovers(users, path) {
+				t.Errorf("%s may not import %s", path, library)
+			}
+		}
+	}
+}
+
+func TestInternalHasAtMostTenFolders(t *testing.T) {
+	const most = 10
+	folders, err := os.ReadDir(filepath.Join(testbed.Root(), "internal"))
+	if err != nil || len(folders) > most {
+		t.Errorf("it has %d: %v", len(folders), err)
+	}
+}
+
+func TestTheProductsModuleHasNoControlPlanesTypes(t *testing.T) {
+	requirements := testbed.ReadFile(t, "go.mod")
+	for _, library := range []string{"k8s.io/", "istio.io/"} {
+		if strings.Contains(requirements, library) {
+			t.Errorf("go.mod requires %s, which belongs in the module test/e2e", library)
 		}
 	}
 }

@@ -12,15 +12,15 @@ import (
 	"envoy-rls/store"
 )
 
-// Recorder adds up this replica's requests, and writes them about once a second. It implements limiter.Observer.
+// Recorder adds up this replica's requests, and writes them about once a second.
 type Recorder struct {
 	mu        sync.Mutex
 	unwritten map[*descriptors.Class]int64
 }
 
-// Decided implements limiter.Observer.
+// Decided counts a request once, by its final decision.
 func (r *Recorder) Decided(d *limiter.Decision) {
-	if d.Plan.Class == nil || !d.Final() {
+	if d.Class == nil || !d.Final {
 		return
 	}
 	r.mu.Lock()
@@ -28,7 +28,7 @@ func (r *Recorder) Decided(d *limiter.Decision) {
 	if r.unwritten == nil {
 		r.unwritten = map[*descriptors.Class]int64{}
 	}
-	r.unwritten[d.Plan.Class]++
+	r.unwritten[d.Class]++
 }
 
 // Run writes until ctx ends, and once more then.

@@ -5,75 +5,84 @@ import (
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/reply"
 	"envoy-rls/store"
 )
 
-// Decided implements limiter.Observer.
+// Decided writes the events of a decision.
 func (w *Writer) Decided(d *limiter.Decision) {
-	var domain string
-	if d.Policy != nil {
-		domain = d.Policy.Domain
-	}
 	if d.StaleChain {
-		w.Emit(Degraded(domain, EnvoyConfigStale), 1)
+		w.Emit(Degraded(d.KnownDomain(), EnvoyConfigStale), 1)
 	}
 	if errors.Is(d.StoreError, store.ErrOverloaded) {
-		w.Emit(Degraded(domain, StoreOverloaded), 1)
+		w.Emit(Degraded(d.KnownDomain(), StoreOverloaded), 1)
 	}
 	if d.AuthFailed {
 		w.Emit(about(AuthFailed, d), 1)
 	}
-	if d.Plan.IdentityMissing {
+	if d.IdentityMissing {
 		w.Emit(about(IdentityMissing, d), 1)
 	}
-	if d.RPC != nil && d.Reason.Passes() {
-		for tool, calls := range d.RPC.ToolCalls {
-			event := about(ToolCallRequest, d)
-			event.ToolName = tool
-			w.Emit(event, calls)
-		}
+	if d.Body.RPC != nil && d.Passes() {
+		w.emitToolCalls(d)
 	}
 	w.emitLimited(d)
 }
 
+func (w *Writer) emitToolCalls(d *limiter.Decision) {
+	for tool, calls := range d.Body.RPC.ToolCalls {
+		event := about(ToolCallRequest, d)
+		event.ToolName = tool
+		w.Emit(event, calls)
+	}
+}
+
 func (w *Writer) emitLimited(d *limiter.Decision) {
-	switch result := d.Result(); {
-	case result == limiter.ResultRefused && d.Final():
+	switch {
+	case d.Final && d.Result == limiter.ResultRefused:
 		event := limited(d, d.Refusing)
-		event.Reason, event.HTTPStatus = string(d.Reason), d.HTTPStatus()
+		event.Reason = string(d.Reason)
+		event.HTTPStatus = reply.Status(d)
 		w.Emit(event, 1)
-	case result == limiter.ResultFailedOpen && d.Final():
-		first := limiter.None
-		if len(d.Plan.Uses) > 0 {
-			first = 0
-		}
-		event := limited(d, first)
-		event.Reason, event.FailedOpen = string(StoreUnavailable), true
+	case d.Final && d.Result == limiter.ResultFailedOpen:
+		event := limited(d, firstBucket(d))
+		event.Reason = string(StoreUnavailable)
+		event.FailedOpen = true
 		w.Emit(event, 1)
-	case d.ShadowRefusing != limiter.None && (d.Stage == descriptors.StageLimit || d.Stage == descriptors.StageBody):
+	case d.ShadowRefusing != nil && d.Step.AsksForRoom():
 		event := limited(d, d.ShadowRefusing)
-		event.Reason, event.Shadow = string(limiter.OverLimit), true
+		event.Reason = string(limiter.OverLimit)
+		event.Shadow = true
 		w.Emit(event, 1)
 	}
 }
 
-func about(kind Kind, d *limiter.Decision) Event {
-	event := Event{Kind: kind, Class: d.ClassName(), Tier: d.Plan.Caller.Tier}
-	if d.Policy == nil {
-		return event
+func firstBucket(d *limiter.Decision) *descriptors.Bucket {
+	if len(d.Buckets) == 0 {
+		return nil
 	}
-	if event.Domain = d.Policy.Domain; d.Policy.AuditActors {
-		entries := d.Plan.Caller.Entries
-		event.Actor = Actor{entries.Get(descriptors.EntrySubject), entries.Get(descriptors.EntryOrgID), entries.Get(descriptors.EntryClientID)}
+	return &d.Buckets[0]
+}
+
+func about(kind Kind, d *limiter.Decision) Event {
+	event := Event{Kind: kind, Domain: d.KnownDomain(), Class: d.ClassName(), Tier: d.Caller.Tier}
+	if d.Policy != nil && d.Policy.AuditActors {
+		event.Actor = Actor{
+			UserID:   d.Caller.Entries.Get(descriptors.EntrySubject),
+			OrgID:    d.Caller.Entries.Get(descriptors.EntryOrgID),
+			ClientID: d.Caller.Entries.Get(descriptors.EntryClientID),
+		}
 	}
 	return event
 }
 
-func limited(d *limiter.Decision, bucket int) Event {
+// limited takes nil when no bucket is the cause.
+func limited(d *limiter.Decision, cause *descriptors.Bucket) Event {
 	event := about(RateLimited, d)
-	if bucket != limiter.None {
-		use := d.Plan.Uses[bucket]
-		event.LimitName, event.Limit, event.IdentityKind = use.Limit.Name, d.Plan.Buckets[bucket].Capacity(), use.Kind
+	if cause != nil {
+		event.LimitName = cause.Limit.Name
+		event.Limit = cause.Capacity()
+		event.IdentityKind = cause.Owner.Kind
 	}
 	return event
 }

@@ -14,17 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/store"
 )
 
-// nearLimit is the share of a limit from which a passing request counts as near it.
-const nearLimit = 0.8
-
 const prefix = "envoy_rls_"
 
-// Metrics implements limiter.Observer.
+// Metrics is safe for concurrent use.
 type Metrics struct {
 	registry       *prometheus.Registry
 	countersByName map[string]*prometheus.CounterVec
@@ -116,69 +112,6 @@ func (m *Metrics) CountLosses(events, logLines func() int64) {
 	}
 	add("events_lost_total", "Events that could not be written.", events)
 	add("log_lines_dropped_total", "Log lines that standard error did not take.", logLines)
-}
-
-// Decided implements limiter.Observer.
-func (m *Metrics) Decided(d *limiter.Decision) {
-	var domain string
-	if d.Policy != nil {
-		domain = d.Policy.Domain
-	}
-	m.countFaults(d, domain)
-	m.countBuckets(d, domain)
-	switch {
-	case !d.Final():
-	case d.Reason == limiter.UnknownDomain:
-		m.unknownDomain.Inc()
-	case d.Reason == limiter.Unmatched:
-		m.unmatched.WithLabelValues(domain).Inc()
-	default:
-		m.decisions.WithLabelValues(domain, d.ClassName(), string(d.Result())).Inc()
-		if client := d.Plan.Caller.NamedClient; client != "" {
-			m.clientDecisions.WithLabelValues(domain, m.clientLabel(domain, client), string(d.Result())).Inc()
-		}
-	}
-}
-
-func (m *Metrics) countFaults(d *limiter.Decision, domain string) {
-	if d.StaleChain {
-		m.staleChain.WithLabelValues(domain).Inc()
-	}
-	if d.AuthFailed {
-		m.authFailures.WithLabelValues(domain).Inc()
-	}
-	if errors.Is(d.StoreError, store.ErrOverloaded) {
-		m.undecided.WithLabelValues(causeOverload).Inc()
-	} else if d.StoreError != nil {
-		m.undecided.WithLabelValues(causeOutage).Inc()
-	}
-}
-
-func (m *Metrics) countBuckets(d *limiter.Decision, domain string) {
-	if !d.Reason.Passes() && d.Final() {
-		class, limit := d.ClassName(), ""
-		if d.Refusing != limiter.None {
-			use := d.Plan.Uses[d.Refusing]
-			class, limit = use.Class.Name, use.Limit.Name
-			m.refusedCallers.add(time.Now(), d.Plan.Buckets[d.Refusing].Owner)
-		}
-		m.refusals.WithLabelValues(domain, class, limit, string(d.Reason)).Inc()
-		return
-	}
-	if d.Stage != descriptors.StageLimit && d.Stage != descriptors.StageBody {
-		return
-	}
-	for i, state := range d.States {
-		use := d.Plan.Uses[i]
-		if state.Unknown {
-			continue
-		}
-		if !state.Fits && use.Limit.Shadow {
-			m.shadowRefusals.WithLabelValues(domain, use.Class.Name, use.Limit.Name).Inc()
-		} else if float64(state.Used) >= nearLimit*float64(d.Plan.Buckets[i].Capacity()) {
-			m.nearLimit.WithLabelValues(domain, use.Class.Name, use.Limit.Name).Inc()
-		}
-	}
 }
 
 // Answered records how long a call took.

@@ -36,8 +36,8 @@ func subjectsOf(set *descriptors.Set) subjects {
 			for _, limit := range class.Limits {
 				known[subject{domain: policy.Domain, class: class.Name, limit: limit.Name}] = true
 			}
-			if policy.HasRules() {
-				known[subject{domain: policy.Domain, class: class.Name, limit: descriptors.OverrideName}] = true
+			if class.OverrideName != "" {
+				known[subject{domain: policy.Domain, class: class.Name, limit: class.OverrideName}] = true
 			}
 		}
 	}

@@ -34,16 +34,15 @@ func declare(t *testing.T, m *Metrics, text string) *limiter.Limiter {
 		t.Fatal(err)
 	}
 	m.Declare(set)
-	return limiter.New(set, limiter.Options{Store: memory.New(memory.Options{}), Observers: []limiter.Observer{m}})
+	return limiter.New(set, limiter.Options{Store: memory.New(memory.Options{}), Observer: m})
 }
 
 func ask(t *testing.T, l *limiter.Limiter, domain, path, client string) {
-	l.Decide(t.Context(), &descriptors.Request{Domain: domain, Descriptors: []descriptors.Descriptor{{
-		Entries: []descriptors.Entry{
-			{Key: "method", Value: "GET"}, {Key: "path", Value: path},
-			{Key: "remote_address", Value: "192.0.2.1"}, {Key: "client_id", Value: client},
-		},
-	}}})
+	request := descriptors.NewRequest(domain, descriptors.Entries{
+		{Key: "method", Value: "GET"}, {Key: "path", Value: path},
+		{Key: "remote_address", Value: "192.0.2.1"}, {Key: "client_id", Value: client},
+	})
+	l.Admit(t.Context(), request, descriptors.Capabilities{})
 }
 
 func scrape(m *Metrics) string {

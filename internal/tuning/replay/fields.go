@@ -13,11 +13,11 @@ var softwareField, hostsField = accesslog.BodyField("software"), accesslog.BodyF
 // Fields names what a log must keep for these policies.
 func Fields(policies ...*descriptors.Policy) []string {
 	fields := []string{
-		descriptors.EntryMethod, descriptors.EntryPath, descriptors.EntryHost, descriptors.EntryRouteClass, descriptors.KeyBody,
+		descriptors.EntryMethod, descriptors.EntryPath, descriptors.EntryHost, descriptors.EntryRouteClass, accesslog.FieldBody,
 		accesslog.FieldStatus, accesslog.FieldDuration, accesslog.FieldForwardedFor, softwareField, hostsField,
 	}
 	for _, policy := range policies {
-		fields = append(append(fields, policy.AddressEntry()), policy.IdentityEntries()...)
+		fields = append(append(fields, policy.Chain.Identity.AddressEntry()), policy.Chain.Identity.Entries()...)
 		for _, row := range policy.Table() {
 			fields = append(fields, accesslog.BodyField(row.Counts))
 		}
@@ -38,10 +38,10 @@ func (r *replay) fieldFor(name string) string {
 	case descriptors.PerRedirectHost:
 		return hostsField
 	case descriptors.PerIP:
-		if r.policy.AddressEntry() == descriptors.EntryRemoteAddress && r.log.Has(accesslog.FieldForwardedFor) {
+		if r.policy.Chain.Identity.AddressEntry() == descriptors.EntryRemoteAddress && r.log.Has(accesslog.FieldForwardedFor) {
 			return accesslog.FieldForwardedFor
 		}
-		return r.policy.AddressEntry()
+		return r.policy.Chain.Identity.AddressEntry()
 	default:
 		return name
 	}

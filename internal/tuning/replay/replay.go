@@ -56,10 +56,10 @@ func newReplay(subject Subject, log *accesslog.Log) *replay {
 		}
 	}
 	r.limited = simulate.New(set, policy, simulate.Options{
-		Observer: limiter.ObserverFunc(r.noteRefusals), Waived: func(b *store.Bucket) bool { return blind[b.Spec] || r.addressNotLogged(b) },
+		Observer: refusalObserver{r}, Waived: func(b *store.Bucket) bool { return blind[b.Spec] || r.addressNotLogged(b.Owner) },
 	})
 	r.demanded = simulate.New(set, policy, simulate.Options{
-		Observer: limiter.ObserverFunc(r.noteDemand), Waived: func(*store.Bucket) bool { return true },
+		Observer: demandObserver{r}, Waived: func(*store.Bucket) bool { return true },
 	})
 	return r
 }
@@ -72,29 +72,29 @@ func (r *replay) send(ctx context.Context, record accesslog.Record) (passes bool
 	}
 	r.demanded.Send(ctx, r.last, &call)
 	d := r.limited.Send(ctx, r.last, &call)
-	r.results[d.Result()]++
+	r.results[d.Result]++
 	if d.Reason == limiter.Unmatched {
 		r.unmatched++
 	}
 	return d.Reason.Passes()
 }
 
-var emptyBody descriptors.Body
+var emptyBody descriptors.BodyFacts
 
 func (r *replay) callOf(fields descriptors.Entries) simulate.Call {
-	call := simulate.Call{Entries: fields, KnownBody: &emptyBody}
-	call.Status, _ = strconv.Atoi(fields.Get(accesslog.FieldStatus))
+	call := simulate.Call{Entries: fields, LoggedBody: &emptyBody}
+	call.Response.Status, _ = strconv.Atoi(fields.Get(accesslog.FieldStatus))
 	if milliseconds, err := strconv.ParseUint(fields.Get(accesslog.FieldDuration), 10, 32); err == nil {
 		call.Duration = time.Duration(milliseconds) * time.Millisecond
 	}
-	if text := fields.Get(descriptors.KeyBody); text != "" {
-		var body descriptors.Body
+	if text := fields.Get(accesslog.FieldBody); text != "" {
+		var body descriptors.BodyFacts
 		if json.Unmarshal([]byte(text), &body) == nil {
-			call.KnownBody = &body
+			call.LoggedBody = &body
 		}
 	}
 	for _, source := range r.policy.Chain.CostSources {
-		call.Costs = append(call.Costs, descriptors.Entry{Key: source.Entry(), Value: fields.Get(source.Entry())})
+		call.Response.Costs = append(call.Response.Costs, descriptors.Entry{Key: source.Entry(), Value: fields.Get(source.Entry())})
 	}
 	if list := fields.Get(accesslog.FieldForwardedFor); list != "" {
 		// Envoy has appended its own peer, so the hops count from the last.
@@ -108,60 +108,67 @@ func (r *replay) callOf(fields descriptors.Entries) simulate.Call {
 	return call
 }
 
-func (r *replay) update(d *limiter.Decision, bucket int, change func(*use)) {
-	b := &d.Plan.Buckets[bucket]
-	if r.addressNotLogged(b) {
+func (r *replay) update(d *limiter.Decision, b *descriptors.Bucket, change func(*use)) {
+	if r.addressNotLogged(b.Owner.Key) {
 		return
 	}
-	key := rowKey{b.Spec.Name, rowTier(r.policy, d.Plan.Uses[bucket].Limit, d.Plan.Caller.Tier)}
+	key := rowKey{b.Limit.Spec.Name, rowTier(r.policy, b.Limit, d.Caller.Tier)}
 	if r.uses[key] == nil {
 		r.uses[key] = map[uint64]use{}
 	}
-	owner := maphash.String(r.seed, b.Owner)
+	owner := maphash.String(r.seed, b.Owner.Key)
 	record := r.uses[key][owner]
 	change(&record)
 	r.uses[key][owner] = record
 }
 
 // addressNotLogged picks the bucket of lines without an address. Envoy always knew one, so they are not one caller.
-func (r *replay) addressNotLogged(b *store.Bucket) bool {
-	return r.policy.AddressEntry() == descriptors.EntryRemoteAddress && descriptors.OwnedByNoAddress(b)
+func (r *replay) addressNotLogged(ownerKey string) bool {
+	return r.policy.Chain.Identity.AddressEntry() == descriptors.EntryRemoteAddress && descriptors.LacksAddress(ownerKey)
 }
 
 // rowTier is empty for a limit that is the same for all tiers.
 func rowTier(policy *descriptors.Policy, limit *descriptors.Limit, tier string) string {
-	if slices.ContainsFunc(policy.Tiers, func(other string) bool { return limit.Amount(other) != limit.Amount(tier) }) {
+	if slices.ContainsFunc(policy.Tiers, func(other string) bool { return limit.Amounts[other] != limit.Amounts[tier] }) {
 		return tier
 	}
 	return ""
 }
 
-func (r *replay) noteDemand(d *limiter.Decision) {
-	if d.Stage == descriptors.StageLimit && slices.ContainsFunc(d.Plan.Buckets, func(b store.Bucket) bool { return r.addressNotLogged(&b) }) {
+// demandObserver hears of the run in which every limit is waived.
+type demandObserver struct{ *replay }
+
+// Decided implements limiter.Observer.
+func (r demandObserver) Decided(d *limiter.Decision) {
+	lacksAddress := func(b descriptors.Bucket) bool { return r.addressNotLogged(b.Owner.Key) }
+	if d.Step == limiter.StepAdmit && slices.ContainsFunc(d.Buckets, lacksAddress) {
 		r.withoutAddress++
 	}
-	for i, state := range d.States {
-		b := &d.Plan.Buckets[i]
-		if d.Stage == descriptors.StageGuard && state.Used == 0 || b.Mode == store.Refund {
+	for i := range d.Buckets {
+		b := &d.Buckets[i]
+		if d.Step == limiter.StepGuard && b.State.Used == 0 || b.Mode == store.Refund {
 			continue
 		}
-		r.update(d, i, func(u *use) {
-			u.peak = max(u.peak, state.Used)
+		r.update(d, b, func(u *use) {
+			u.peak = max(u.peak, b.State.Used)
 			if b.Cost == 0 {
-				u.needed = max(u.needed, state.Used+1)
+				u.needed = max(u.needed, b.State.Used+1)
 			} else if b.Mode != store.Record {
-				u.needed = max(u.needed, state.Used)
+				u.needed = max(u.needed, b.State.Used)
 			}
 		})
 	}
 }
 
-// noteRefusals counts a refusal against every limit that had no room for it.
-func (r *replay) noteRefusals(d *limiter.Decision) {
-	for i, state := range d.States {
-		mode := d.Plan.Buckets[i].Mode
-		if !state.Fits && (mode == store.Take || mode == store.Shadow && d.Stage != descriptors.StageGuard) {
-			r.update(d, i, func(u *use) { u.refused++ })
+// refusalObserver hears of the run under the limits.
+type refusalObserver struct{ *replay }
+
+// Decided counts a refusal against every limit that had no room for it.
+func (r refusalObserver) Decided(d *limiter.Decision) {
+	for i := range d.Buckets {
+		b := &d.Buckets[i]
+		if !b.State.Fits && (b.Mode == store.Take || b.Mode == store.Shadow && d.Step != limiter.StepGuard) {
+			r.update(d, b, func(u *use) { u.refused++ })
 		}
 	}
 }

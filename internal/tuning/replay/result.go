@@ -96,7 +96,7 @@ func (r *replay) finish(ctx context.Context) *Result {
 func (r *replay) rowsOf(class *descriptors.Class, limit *descriptors.Limit) (rows []Row) {
 	missing, measurable := r.lacks(class, limit)
 	for _, tier := range r.policy.Tiers {
-		amount := limit.Amount(tier)
+		amount := limit.Amounts[tier]
 		row := Row{
 			Class: class.Name, Name: limit.Name, Tier: rowTier(r.policy, limit, tier), Shadow: limit.Shadow,
 			Limit: cmp.Or(amount.Burst, amount.Limit), Missing: missing,

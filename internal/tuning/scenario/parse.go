@@ -133,11 +133,11 @@ func parseStep(node yamlread.Node, policy *descriptors.Policy, start, now time.T
 		s.call.Cost = new(cost.Int(0, store.MaxAmount))
 	}
 	response := fields.Get("response").Fields("status", "cost", "after")
-	s.call.Status, s.call.Duration = int(cmp.Or(response.Get("status").Int(100, 599), 200)), parseDuration(response.Get("after"))
-	if cost := response.Get("cost"); cost.Present() {
+	s.call.Response.Status, s.call.Duration = int(cmp.Or(response.Get("status").Int(100, 599), 200)), parseDuration(response.Get("after"))
+	if cost := response.Get("cost"); cost.Present() && policy.Chain != nil {
 		text := strconv.FormatInt(cost.Int(0, store.MaxAmount), 10)
 		for _, source := range policy.Chain.CostSources {
-			s.call.Costs = append(s.call.Costs, descriptors.Entry{Key: source.Entry(), Value: text})
+			s.call.Response.Costs = append(s.call.Response.Costs, descriptors.Entry{Key: source.Entry(), Value: text})
 		}
 	}
 	s.expectations = parseExpectations(fields.Get("expect"), s.times)
@@ -155,13 +155,13 @@ func parseDuration(node yamlread.Node) time.Duration {
 
 func parseEntries(fields yamlread.Fields, policy *descriptors.Policy) (entries descriptors.Entries) {
 	for _, pair := range fields.Get("as").Pairs() {
-		entry, err := policy.TypedEntry(pair.Name, pair.Value.Text())
+		entry, err := policy.Engine.ReadEntry(pair.Name, pair.Value.Text())
 		if err != nil {
 			pair.Key.Errorf("%v", err)
 		}
 		entries = append(entries, entry)
 	}
-	if policy.HasRules() {
+	if policy.Chain == nil {
 		fields.Forbid("for a file of descriptors, as: gives the descriptor's entries in order", "request", "body", "tool_calls", "response")
 		return entries
 	}
@@ -177,7 +177,7 @@ func parseEntries(fields yamlread.Fields, policy *descriptors.Policy) (entries d
 		entries = append(entries, descriptors.Entry{Key: descriptors.EntryMethod, Value: method}, descriptors.Entry{Key: descriptors.EntryPath, Value: path})
 	}
 	// The first value of an entry counts, so this is only a default.
-	return append(entries, descriptors.Entry{Key: policy.AddressEntry(), Value: defaultAddress})
+	return append(entries, descriptors.Entry{Key: policy.Chain.Identity.AddressEntry(), Value: defaultAddress})
 }
 
 func parseBody(fields yamlread.Fields) []byte {

@@ -12,6 +12,7 @@ import (
 	"envoy-rls/internal/limiter"
 	"envoy-rls/internal/tuning/simulate"
 	"envoy-rls/internal/yamlread"
+	"envoy-rls/rls/reply"
 	"envoy-rls/store"
 )
 
@@ -36,18 +37,13 @@ var measures = map[string]measure{
 	"limit":          {number: func(o outcome) int64 { return o.last.Quota.Limit }},
 	"remaining":      {number: func(o outcome) int64 { return o.last.Quota.Remaining }},
 	"retry_after":    {number: func(o outcome) int64 { return limiter.CeilSeconds(o.last.RetryAfter) }},
-	"status": {number: func(o outcome) int64 {
-		if o.last.Reason.Passes() {
-			return 200
-		}
-		return int64(o.last.HTTPStatus())
-	}},
-	"class":  {text: func(o outcome) string { return o.last.ClassName() }},
-	"tier":   {text: func(o outcome) string { return o.last.Plan.Caller.Tier }},
-	"reason": {text: func(o outcome) string { return string(o.last.Reason) }},
+	"status":         {number: func(o outcome) int64 { return int64(reply.Status(o.last)) }},
+	"class":          {text: func(o outcome) string { return o.last.ClassName() }},
+	"tier":           {text: func(o outcome) string { return o.last.Caller.Tier }},
+	"reason":         {text: func(o outcome) string { return string(o.last.Reason) }},
 	"limit_name": {text: func(o outcome) string {
-		if o.last.Refusing != limiter.None {
-			return o.last.QuotaOf(o.last.Refusing).Name
+		if o.last.Refusing != nil {
+			return o.last.Refusing.Limit.Name
 		}
 		return o.last.Quota.Name
 	}},
@@ -85,7 +81,7 @@ func (s *Scenario) Run(ctx context.Context) (failures yamlread.Mistakes) {
 		o := outcome{results: map[limiter.Result]int64{}}
 		for i := range step.times {
 			o.last = gateway.Send(ctx, step.at.Add(time.Duration(i)*step.every), &step.call)
-			o.results[o.last.Result()]++
+			o.results[o.last.Result]++
 		}
 		for _, e := range step.expectations {
 			if got := measures[e.name].of(o); got != e.want {

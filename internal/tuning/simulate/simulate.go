@@ -1,4 +1,5 @@
-// Package simulate plays Envoy's part in front of the real limiter, on simulated time.
+// Package simulate plays the chain's part in front of the real limiter, on simulated time.
+// It is a protocol like the others: it decides nothing itself, and takes the limiter's steps in Envoy's order.
 package simulate
 
 import (
@@ -6,7 +7,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"envoy-rls/descriptors"
@@ -21,13 +21,12 @@ type Call struct {
 	Entries descriptors.Entries
 	// Cost is the request's, or nil for the usual 1.
 	Cost *int64
-	// KnownBody, if set, stands in for Body.
-	Body      []byte
-	KnownBody *descriptors.Body
+	Body []byte
+	// LoggedBody, if set, stands in for Body.
+	LoggedBody *descriptors.BodyFacts
 
-	Status int
-	// Costs has the response's costs, under the names that CostSource.Entry gives.
-	Costs    descriptors.Entries
+	Response descriptors.Response
+	// Duration is how long the response takes.
 	Duration time.Duration
 }
 
@@ -40,126 +39,89 @@ type Options struct {
 
 // Gateway sends calls to one domain. It never evicts a bucket.
 type Gateway struct {
-	policy   *descriptors.Policy
-	limiter  *limiter.Limiter
-	now      time.Time
-	settling settlements
+	policy  *descriptors.Policy
+	limiter *limiter.Limiter
+	now     time.Time
+	open    openRequests
 }
 
 // New returns a gateway with all buckets empty.
 func New(set *descriptors.Set, policy *descriptors.Policy, options Options) *Gateway {
 	g := &Gateway{policy: policy}
 	clock := func() time.Time { return g.now }
-	settings := limiter.Options{Clock: clock, Store: memory.New(memory.Options{MaxBytes: math.MaxInt, Clock: clock})}
+	var counts store.Store = memory.New(memory.Options{MaxBytes: math.MaxInt, Clock: clock})
 	if options.Waived != nil {
-		settings.Store = waivingStore{settings.Store, options.Waived}
+		counts = waivingStore{Store: counts, waived: options.Waived}
 	}
-	if options.Observer != nil {
-		settings.Observers = []limiter.Observer{options.Observer}
-	}
-	g.limiter = limiter.New(set, settings)
+	g.limiter = limiter.New(set, limiter.Options{Store: counts, Observer: options.Observer, Clock: clock})
 	return g
 }
 
-// Send returns the decision that stands for the call. Calls must come in the order of their times.
+// Send returns the call's final decision. Calls must come in the order of their times.
 func (g *Gateway) Send(ctx context.Context, at time.Time, call *Call) *limiter.Decision {
 	g.SettleUntil(ctx, at)
 	g.now = at
-	if g.policy.HasRules() {
-		return g.decide(ctx, call.Cost, call.Entries)
-	}
-	if g.policy.Chain.Guard && g.policy.HasClaims(call.Entries) {
-		unverified := slices.DeleteFunc(slices.Clone(call.Entries), func(e descriptors.Entry) bool { return g.policy.IsClaim(e.Key) })
-		if d := g.decide(ctx, nil, with(unverified, descriptors.EntryStage, string(descriptors.StageGuard))); !d.Reason.Passes() {
+	if request := g.guardRequest(call); request != nil {
+		if d, _ := g.limiter.Guard(ctx, request); !d.Passes() {
 			return d
 		}
 	}
-	first := g.decide(ctx, call.Cost, with(call.Entries, descriptors.EntryChain, g.policy.Fingerprint()))
-	final := first
-	if first.Next.Body && call.KnownBody != nil {
-		final = g.limiter.DecideKnownBody(ctx, first.Handover, call.KnownBody)
-	} else if first.Next.Body {
-		final = g.limiter.DecideBodyInProcess(ctx, first.Handover, &body.Request{Method: call.Entries.Get(descriptors.EntryMethod), Content: call.Body})
+	d, ticket := g.limiter.Admit(ctx, g.admitRequest(call), descriptors.FullCapabilities)
+	if ticket == nil {
+		return d
 	}
-	g.scheduleSettling(first, final.Reason.Passes(), call)
-	return final
+	if ticket.Needs.Body {
+		d = g.limiter.Body(ctx, ticket, g.contentOf(call))
+	}
+	if ticket.Needs.Release || ticket.Needs.Charge {
+		heap.Push(&g.open, g.follow(ticket, call, d))
+	}
+	return d
 }
 
-func with(entries descriptors.Entries, key, value string) descriptors.Entries {
-	return append(slices.Clip(entries), descriptors.Entry{Key: key, Value: value})
+// guardRequest is the call as a guard sees it, before its claims are verified. It is nil when no guard would be asked.
+func (g *Gateway) guardRequest(call *Call) *descriptors.Request {
+	chain := g.policy.Chain
+	if chain == nil || !chain.Guard || !chain.Identity.HasClaims(call.Entries) {
+		return nil
+	}
+	isClaim := func(entry descriptors.Entry) bool { return chain.Identity.IsClaim(entry.Key) }
+	return descriptors.NewRequest(g.policy.Domain, slices.DeleteFunc(slices.Clone(call.Entries), isClaim))
 }
 
-func (g *Gateway) decide(ctx context.Context, cost *int64, entries descriptors.Entries) *limiter.Decision {
-	descriptor := descriptors.Descriptor{Entries: entries}
-	if cost != nil {
-		descriptor.Cost, descriptor.CostStated = *cost, true
+func (g *Gateway) admitRequest(call *Call) *descriptors.Request {
+	request := descriptors.NewRequest(g.policy.Domain, call.Entries)
+	request.Fingerprint = g.policy.Fingerprint
+	if call.Cost != nil {
+		request.Descriptors[0].Cost = *call.Cost
+		request.Descriptors[0].CostStated = true
 	}
-	return g.limiter.DecideInProcess(ctx, &descriptors.Request{Domain: g.policy.Domain, Descriptors: []descriptors.Descriptor{descriptor}})
+	return request
 }
 
-func (g *Gateway) scheduleSettling(first *limiter.Decision, passed bool, call *Call) {
-	at := g.now
-	if passed {
-		at = at.Add(call.Duration)
+func (g *Gateway) contentOf(call *Call) *limiter.Content {
+	request := body.Request{Method: call.Entries.Get(descriptors.EntryMethod), Content: call.Body}
+	request.Headers = map[string]string{}
+	for _, source := range g.policy.Chain.BodyHeaders {
+		request.Headers[source.Header] = call.Entries.Get(source.Entry)
 	}
-	schedule := func(stage descriptors.Stage, outcome descriptors.Entries) {
-		heap.Push(&g.settling, settlement{at, first.Handover, stage, outcome})
+	return &limiter.Content{Request: request, Logged: call.LoggedBody}
+}
+
+// follow gives a request its end. One whose body is refused ends at once, with no response of the application's.
+func (g *Gateway) follow(ticket *limiter.Ticket, call *Call, final *limiter.Decision) openRequest {
+	if !final.Passes() {
+		return openRequest{ticket: ticket, endsAt: g.now}
 	}
-	if first.Next.Release {
-		schedule(descriptors.StageRelease, nil)
-	}
-	if first.Next.Charge && passed {
-		schedule(descriptors.StageCharge, with(call.Costs, descriptors.EntryStatus, strconv.Itoa(call.Status)))
-	}
+	outcome := descriptors.Outcome{Response: new(call.Response)}
+	return openRequest{ticket: ticket, endsAt: g.now.Add(call.Duration), outcome: outcome}
 }
 
 // SettleUntil ends the requests whose responses are complete by then.
 func (g *Gateway) SettleUntil(ctx context.Context, instant time.Time) {
-	for len(g.settling) > 0 && !g.settling[0].at.After(instant) {
-		next := heap.Pop(&g.settling).(settlement)
-		g.now = next.at
-		g.limiter.Settle(ctx, next.ticket, next.stage, next.outcome)
+	for len(g.open) > 0 && !g.open[0].endsAt.After(instant) {
+		request := heap.Pop(&g.open).(openRequest)
+		g.now = request.endsAt
+		g.limiter.Settle(ctx, request.ticket, request.outcome)
 	}
-}
-
-type settlement struct {
-	at      time.Time
-	ticket  *limiter.Ticket
-	stage   descriptors.Stage
-	outcome descriptors.Entries
-}
-
-// settlements is a heap, soonest first.
-type settlements []settlement
-
-func (s settlements) Len() int           { return len(s) }
-func (s settlements) Less(i, j int) bool { return s[i].at.Before(s[j].at) }
-func (s settlements) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
-func (s *settlements) Push(item any)     { *s = append(*s, item.(settlement)) }
-
-func (s *settlements) Pop() any {
-	last := (*s)[len(*s)-1]
-	*s = (*s)[:len(*s)-1]
-	return last
-}
-
-type waivingStore struct {
-	store.Store
-	waived func(*store.Bucket) bool
-}
-
-func (w waivingStore) Decide(ctx context.Context, op store.Op) (store.Result, error) {
-	op.Buckets = slices.Clone(op.Buckets)
-	for i := range op.Buckets {
-		if b := &op.Buckets[i]; (b.Mode.Refuses() || b.Mode == store.Shadow) && w.waived(b) {
-			b.Mode = store.Record
-		}
-	}
-	result, err := w.Store.Decide(ctx, op)
-	for i := range result.States {
-		if w.waived(&op.Buckets[i]) {
-			result.States[i].Fits, result.States[i].Wait = true, 0
-		}
-	}
-	return result, err
 }

@@ -20,7 +20,7 @@ func optionSets(t *testing.T) (sets []generate.Options) {
 		set, err := load.Parse(load.File{Path: "policy.yaml", Content: []byte(policy)})
 		testbed.NoError(t, err)
 		sets = append(sets, generate.Options{
-			Chain:       set.Policies[0].Chain,
+			Chain:       *set.Policies[0].Chain,
 			Service:     []generate.Address{{Host: "127.0.0.1", Port: 8081}},
 			CORSOrigins: []string{"https://app.example.com"},
 			FailClosed:  true,

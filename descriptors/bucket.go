@@ -1,0 +1,64 @@
+package descriptors
+
+import (
+	"math"
+	"time"
+
+	"envoy-rls/store"
+)
+
+// Bucket is one owner's count under one limit, with what a step wants of it.
+type Bucket struct {
+	Limit  *Limit
+	Amount Amount
+	Owner  Owner
+	Cost   int64
+	Mode   store.Mode
+	// Descriptor is the index of the descriptor that picked the bucket, where each is matched by itself.
+	Descriptor int
+	// State is the store's answer. A planner leaves it empty.
+	State store.State
+}
+
+// ForStore is the bucket in the store's terms.
+func (b *Bucket) ForStore() store.Bucket {
+	return store.Bucket{
+		Spec: &b.Limit.Spec, Label: &b.Limit.Label, Limit: b.Amount.Limit, Burst: b.Amount.Burst,
+		Owner: b.Owner.Key, ID: b.Owner.ID, Scope: b.Owner.Scope, Cost: b.Cost, Mode: b.Mode,
+	}
+}
+
+// Capacity is the most that the bucket can have left.
+func (b *Bucket) Capacity() int64 {
+	stored := b.ForStore()
+	return stored.Capacity()
+}
+
+// Remaining is what the bucket has left.
+func (b *Bucket) Remaining() int64 { return max(0, b.Capacity()-b.State.Used) }
+
+// ResetIn is the time until some usage returns, or until the cost fits if that is later.
+func (b *Bucket) ResetIn() time.Duration { return max(b.State.Reset, b.State.Wait) }
+
+// Wait ranks the buckets in which a cost does not fit. A slot may free at any moment, so any window's wait is
+// longer, and a cost that will never fit has the longest.
+func (b *Bucket) Wait() time.Duration {
+	const forever = time.Duration(math.MaxInt64)
+	switch {
+	case b.State.Wait == store.Never:
+		return forever
+	case b.Limit.InFlight():
+		return 0
+	default:
+		return b.State.Wait
+	}
+}
+
+// Status is the answer for one descriptor of a request.
+type Status struct {
+	Passes    bool
+	Unlimited bool
+	// Bucket is the one to tell the gateway of, under Name. It is nil when there is none.
+	Bucket *Bucket
+	Name   string
+}

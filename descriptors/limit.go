@@ -1,0 +1,82 @@
+package descriptors
+
+import (
+	"slices"
+
+	"envoy-rls/store"
+)
+
+// MaxLimits is the most limits in one class. It keeps a request that is in two classes, with a bucket for each
+// redirect host, within store.MaxBuckets.
+const MaxLimits = 30
+
+// MethodToolCall is the JSON-RPC method that `tools` prices.
+const MethodToolCall = "tools/call"
+
+// Unlimited is the word that stands in place of a limit's number.
+const Unlimited = "unlimited"
+
+// Limit is one ceiling of a class.
+type Limit struct {
+	Name     string
+	Per      Per
+	OnlyWith string
+	// Counts is a JSON-RPC method, for a limit that counts messages.
+	Counts string
+	// Charge is set for a limit that counts what responses cost.
+	Charge *Charge
+	// Shadow is also true for every limit of a shadow class.
+	Shadow bool
+	Shared string
+	// Amounts has the size for each of the policy's tiers, with all multipliers applied.
+	Amounts map[string]Amount
+	Spec    store.Spec
+	Label   store.Label
+}
+
+// Amount is a limit's size for one tier.
+type Amount struct {
+	Limit int64
+	// Burst is for token buckets.
+	Burst     int64
+	Unlimited bool
+}
+
+// ClassName names the class that the limit is in.
+func (l *Limit) ClassName() string { return l.Label.Class }
+
+// InFlight reports whether the limit counts requests at once, not in a window.
+func (l *Limit) InFlight() bool { return l.Spec.Algorithm == store.InFlight }
+
+// ReadsRegistration reports whether the limit's buckets come from a client registration's body.
+func (l *Limit) ReadsRegistration() bool {
+	return slices.Contains(l.Per.Names, PerSoftware) || slices.Contains(l.Per.Names, PerRedirectHost)
+}
+
+// ReadsBody reports whether the limit can be decided only with the request's body.
+func (l *Limit) ReadsBody() bool { return l.Counts != "" || l.ReadsRegistration() }
+
+// IsGuarded reports whether a guard looks at the limit, and a rejected credential is charged to it.
+// These are the windows that need nothing of a request but its address.
+func (l *Limit) IsGuarded() bool {
+	if l.InFlight() || l.ReadsBody() {
+		return false
+	}
+	return l.Per.AppliesWith(func(name string) bool { return name == PerIP })
+}
+
+// ModeBefore is the mode for a cost that is asked for before it is spent, and so may be refused.
+func (l *Limit) ModeBefore() store.Mode {
+	if l.Shadow {
+		return store.Shadow
+	}
+	return store.Take
+}
+
+// ModeAfter is the mode for a cost that is charged even if it does not fit.
+func (l *Limit) ModeAfter() store.Mode {
+	if l.Shadow {
+		return store.Record
+	}
+	return store.Tally
+}

@@ -1,0 +1,114 @@
+package load
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/yamlread"
+)
+
+// domainParser reads a domain of classes.
+type domainParser struct {
+	policy *descriptors.Policy
+	engine *descriptors.ClassEngine
+	// identity is that of the policy's chain.
+	identity *descriptors.Identity
+	report   *yamlread.Report
+	defaults defaults
+	// classes keep their nodes for the checks that need the whole policy.
+	classes    []*classDraft
+	routeLines map[*descriptors.Route]int
+	// multipliers has every tier of the policy.
+	multipliers map[string]float64
+	// namedClients has the client ids that are in the policy's NamedClients so far.
+	namedClients map[string]bool
+}
+
+func parseClassDomain(document yamlread.Node, report *yamlread.Report) *descriptors.Policy {
+	fields := document.Fields(append(slices.Clip(policyKeys), "descriptors")...)
+	fields.Forbid("a domain has either classes or descriptors", "descriptors")
+	p := newDomainParser(fields, report)
+	// Reading stops early only after a mistake, so an unfinished policy is never used.
+	if p.parseClasses(fields) && p.parseCallers(fields.Get("callers")) {
+		p.parseUsage(fields.Get("usage"))
+		p.finish()
+	}
+	return p.policy
+}
+
+// newDomainParser reads the settings that the classes depend on.
+func newDomainParser(fields yamlread.Fields, report *yamlread.Report) *domainParser {
+	policy := &descriptors.Policy{
+		Headers:     parseHeaderStyle(fields.Get("headers"), descriptors.HeadersUnix),
+		AuditActors: fields.Get("audit").Fields(auditKeys...).Get("actors").Bool(false),
+		Chain:       &descriptors.Chain{Identity: parseIdentity(fields.Get("identity"))},
+	}
+	policy.Domain, _ = fields.Get("domain").Required("my-api").Word()
+	policy.Chain.Domain = policy.Domain
+	engine := &descriptors.ClassEngine{Chain: policy.Chain, Classes: map[string]*descriptors.Class{}}
+	policy.Engine = engine
+	defaults := parseDefaults(fields.Get("defaults"))
+	policy.Refusal = defaults.refusal
+	return &domainParser{
+		policy: policy, engine: engine, identity: &policy.Chain.Identity, report: report, defaults: defaults,
+		routeLines: map[*descriptors.Route]int{}, namedClients: map[string]bool{},
+	}
+}
+
+// parseClasses reads the classes and the tiers, and reports whether it got to their end.
+func (p *domainParser) parseClasses(fields yamlread.Fields) (complete bool) {
+	const example = "{ api: { routes: [/*], limits: [{ per: ip, limit: 100, window: 1m }] } }"
+	classes := fields.Get("classes").Required(example)
+	for _, pair := range classes.Pairs() {
+		if p.report.Stopped() || !reserveClass(pair.Value) {
+			return false
+		}
+		p.classes = append(p.classes, p.parseClass(pair))
+	}
+	if classes.IsMap() && len(p.classes) == 0 {
+		classes.Errorf("classes is empty: add a class with routes and limits")
+	}
+	if !p.reserveAmounts(classes, fields.Get("tiers")) {
+		return false
+	}
+	p.parseTiers(fields.Get("tiers"))
+	p.checkClasses(p.linkAnonymousClasses())
+	p.checkSharedLimits()
+	return true
+}
+
+func (p *domainParser) parseUsage(node yamlread.Node) {
+	if route := parseRoute(node); route != nil {
+		p.engine.UsageRoute.Add(descriptors.AnyHost, route)
+	}
+}
+
+// finish puts lists in a fixed order, so that the order of the file changes neither output nor fingerprint.
+func (p *domainParser) finish() {
+	byName := func(a, b *descriptors.Class) int { return cmp.Compare(a.Name, b.Name) }
+	p.policy.Classes = slices.SortedFunc(maps.Values(p.engine.Classes), byName)
+
+	chain := p.policy.Chain
+	byEntry := func(a, b descriptors.CostSource) int { return cmp.Compare(a.Entry(), b.Entry()) }
+	slices.SortFunc(chain.CostSources, byEntry)
+	chain.CostSources = slices.Compact(chain.CostSources)
+	for _, header := range p.identity.Headers {
+		if p.isNeededWithBody(header) {
+			chain.BodyHeaders = append(chain.BodyHeaders, header)
+		}
+	}
+	p.policy.Fingerprint = chain.Fingerprint()
+}
+
+func (p *domainParser) isNeededWithBody(header descriptors.HeaderSource) bool {
+	for _, class := range p.classes {
+		for _, limit := range class.Limits {
+			if limit.ReadsRegistration() && slices.Contains(limit.Per.Names, header.Entry) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,83 @@
+package load
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"envoy-rls/internal/yamlread"
+	"envoy-rls/jwtclaims"
+)
+
+func parseIssuers(list yamlread.Node) []jwtclaims.Issuer {
+	var issuers []jwtclaims.Issuer
+	for _, item := range list.Items() {
+		issuer := parseIssuer(item)
+		hasItsName := func(other jwtclaims.Issuer) bool { return other.Name == issuer.Name }
+		if slices.ContainsFunc(issuers, hasItsName) {
+			item.Errorf("the issuer %q is listed twice: put all its audiences in one item", issuer.Name)
+		}
+		issuers = append(issuers, issuer)
+	}
+	slices.SortFunc(issuers, func(a, b jwtclaims.Issuer) int { return cmp.Compare(a.Name, b.Name) })
+	return issuers
+}
+
+func parseIssuer(item yamlread.Node) jwtclaims.Issuer {
+	fields := item.Fields(issuerKeys...)
+	var issuer jwtclaims.Issuer
+	issuer.Name, _ = fields.Get("issuer").Required("https://auth.example.com").Word()
+	issuer.Audiences = parseAudiences(fields.Get("audiences").Required("[api]"))
+
+	keys := fields.Get("jwks").Required("https://auth.example.com/.well-known/jwks.json")
+	location, _ := keys.Word()
+	isURL := strings.Contains(strings.TrimPrefix(location, fileScheme), "://")
+	if isURL {
+		checkKeysURL(keys, location)
+		issuer.KeysURL = location
+	} else {
+		issuer.KeysFile = findKeysFile(keys, location, filepath.Dir(item.Place().File))
+	}
+	return issuer
+}
+
+func parseAudiences(list yamlread.Node) []string {
+	var audiences []string
+	for _, item := range list.Items() {
+		audience, _ := item.Word()
+		audiences = append(audiences, audience)
+	}
+	namesNone := len(audiences) == 0 || slices.Contains(audiences, "")
+	if list.Present() && namesNone {
+		list.Errorf("audiences must name the aud of your tokens, or tokens meant for other services would count")
+	}
+	slices.Sort(audiences)
+	return audiences
+}
+
+const fileScheme = "file://"
+
+// findKeysFile takes a relative path from the policy's folder. A file that is missing is only a warning, since a
+// policy is often checked on another machine than it runs on.
+func findKeysFile(node yamlread.Node, location, policyFolder string) string {
+	file := strings.TrimPrefix(location, fileScheme)
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(policyFolder, file)
+	}
+	if _, err := os.Stat(file); err != nil && location != "" {
+		node.Warnf("there is no file %s here: a URL starts with https://", file)
+	}
+	absolute, _ := filepath.Abs(file)
+	return absolute
+}
+
+func checkKeysURL(node yamlread.Node, location string) {
+	parsed, err := url.Parse(location)
+	isHTTP := err == nil && (parsed.Scheme == "https" || parsed.Scheme == "http")
+	if !isHTTP || parsed.Hostname() == "" || parsed.User != nil {
+		node.Errorf("jwks must be an https:// or http:// URL without a password, or a file's path")
+	}
+}

@@ -1,0 +1,38 @@
+package load
+
+// The keys of each map in a policy. Any other key is a mistake. A test keeps policy.schema.json in step with them.
+var (
+	policyKeys = []string{
+		"domain", "classes", "defaults", "identity", "tiers", "callers", "usage", "headers", "audit",
+	}
+	defaultsKeys = []string{"algorithm", "window", "refusal", "on_store_failure"}
+	auditKeys    = []string{"actors"}
+	identityKeys = []string{"jwt", "reject_invalid", "claims", "metadata", "headers", "ip"}
+	issuerKeys   = []string{"issuer", "audiences", "jwks"}
+	metadataKeys = []string{"namespace", "key"}
+	ipKeys       = []string{"trusted_hops", "header"}
+	callerKeys   = []string{
+		"sub", "client_id", "token_id", "org_id", "owner_id", "iss", "ip", "suspended", "exempt", "tier",
+	}
+	classKeys = []string{
+		"routes", "hosts", "limits", "anonymous", "guard", "tiered", "refusal", "tools", "shadow", "on_store_failure",
+	}
+	limitKeys = []string{
+		"per", "only_with", "limit", "times", "window", "algorithm", "burst", "in_flight", "lease",
+		"counts", "charge", "shared", "name", "shadow",
+	}
+	chargeKeys = []string{"header", "metadata", "status"}
+)
+
+// The same for envoyproxy/ratelimit's format.
+var (
+	ruleDomainKeys = []string{"domain", "descriptors", "name", "defaults", "headers"}
+	ruleKeys       = []string{
+		"key", "value", "rate_limit", "descriptors", "shadow_mode", "quota_mode", "share_threshold",
+		"metadata", "detailed_metric", "value_to_metric",
+	}
+	rateLimitKeys = []string{
+		"unit", "requests_per_unit", "unlimited", "name", "replaces", "algorithm", "window", "burst",
+	}
+	replacesKeys = []string{"name"}
+)

@@ -1,0 +1,116 @@
+package descriptors
+
+import (
+	"strings"
+
+	"envoy-rls/internal/pack"
+	"envoy-rls/store"
+)
+
+// Owner is whose a bucket is. The zero value is an owner who is not known.
+type Owner struct {
+	// Key tells owners apart. It may hold a credential, and leaves the process only as a keyed hash.
+	Key string
+	// ID, unless it is zero, is that hash. A bucket that comes back in a ticket has nothing else to be found by.
+	ID store.ID
+	// Kind names the entries that picked the bucket, and never their values: "sub", or "org_id and sub".
+	Kind  string
+	Scope store.Scope
+}
+
+// OwnerKeyRoom is enough for nearly every Owner.Key, so that it is built without growing.
+const OwnerKeyRoom = 160
+
+// IsKnown is false while only the request's body could name the owner.
+func (o *Owner) IsKnown() bool { return o.Kind != "" }
+
+// registration is what a client registration's body adds to the entries that can own a bucket.
+type registration struct {
+	software, redirectHost string
+}
+
+func (e *ClassEngine) ownerOf(per Per, caller *Caller, client registration) Owner {
+	return e.ownerBy(per, caller, func(name string) string {
+		switch name {
+		case PerSoftware:
+			return client.software
+		case PerRedirectHost:
+			return client.redirectHost
+		default:
+			return caller.valueOf(name)
+		}
+	})
+}
+
+// namedOwnerOf is for a look at a caller's buckets. Without an address it finds none by address, since the bucket
+// that all such requests share is not this caller's.
+func (e *ClassEngine) namedOwnerOf(per Per, caller *Caller) Owner {
+	hasAddress := caller.Entries.Get(e.Chain.Identity.AddressEntry()) != ""
+	return e.ownerBy(per, caller, func(name string) string {
+		if name == PerIP && !hasAddress {
+			return ""
+		}
+		return caller.valueOf(name)
+	})
+}
+
+// ownerBy packs the issuer, the name and the value of each part, so that no two owners can have one key.
+func (e *ClassEngine) ownerBy(per Per, caller *Caller, valueOf func(name string) string) Owner {
+	key := make([]byte, 0, OwnerKeyRoom)
+	for _, name := range per.Names {
+		value := valueOf(name)
+		if value == "" && per.Both {
+			return Owner{}
+		}
+		if value == "" {
+			continue
+		}
+		key = pack.Append(key, e.issuerOf(name, caller), name, value)
+		if !per.Both {
+			return Owner{Key: string(key), Kind: name, Scope: e.scopeOf(name, caller)}
+		}
+	}
+	if !per.Both {
+		return Owner{}
+	}
+	return Owner{Key: string(key), Kind: per.String(), Scope: store.OneCaller}
+}
+
+// issuerOf keeps one issuer's alice apart from another's. An address or a header is the same under any issuer.
+func (e *ClassEngine) issuerOf(name string, caller *Caller) string {
+	if e.Chain.Identity.IsClaim(name) {
+		return caller.Issuer
+	}
+	return ""
+}
+
+// scopeOf says how many callers draw on a bucket that one name picks. Verified callers may share an address.
+func (e *ClassEngine) scopeOf(name string, caller *Caller) store.Scope {
+	switch {
+	case name == PerAll:
+		return store.AllCallers
+	case name == EntrySubject, name == EntryTokenID, e.Chain.Identity.IsHeader(name):
+		return store.OneCaller
+	case name == PerIP && !caller.Verified:
+		return store.OneCaller
+	default:
+		return store.SomeCallers
+	}
+}
+
+// DescribeOwner implements Engine.
+func (e *ClassEngine) DescribeOwner(caller *Caller, b *Bucket) string {
+	if b.Owner.Kind == PerAll {
+		return PerAll
+	}
+	parts := strings.Split(b.Owner.Kind, bothSeparator)
+	for i, name := range parts {
+		parts[i] = name + "=" + caller.valueOf(name)
+	}
+	return strings.Join(parts, bothSeparator)
+}
+
+var noAddressKey = string(pack.Append(nil, "", PerIP, UnknownAddress))
+
+// LacksAddress reports whether an Owner.Key is one that all requests without an address share.
+func LacksAddress(ownerKey string) bool { return strings.Contains(ownerKey, noAddressKey) }

@@ -1,0 +1,23 @@
+package descriptors
+
+import (
+	"strings"
+	"testing"
+)
+
+func FuzzReadPath(f *testing.F) {
+	f.Add("/a%2f..%2fMCP;x//?q")
+	f.Add("/plain/path")
+	f.Fuzz(func(t *testing.T, raw string) {
+		readings := readPath(raw)
+		for _, path := range []string{readings.resolved, readings.literal} {
+			if path != "" && path[0] != '/' || strings.HasSuffix(path, "/") || strings.Contains(path, "//") {
+				t.Errorf("%q reads as %q", raw, path)
+			}
+		}
+		// A second slash forces the slow way, which must agree with the fast one.
+		if again := readPath("//" + raw).resolved; again != readings.resolved {
+			t.Errorf("%q reads as %q and as %q", raw, readings.resolved, again)
+		}
+	})
+}

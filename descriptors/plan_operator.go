@@ -1,0 +1,106 @@
+package descriptors
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"envoy-rls/internal/display"
+	"envoy-rls/store"
+)
+
+// PlanExplain implements Engine.
+func (e *ClassEngine) PlanExplain(r *Request, plan *Plan) {
+	plan.Caller = e.callerOf(r, r.merged().Entries)
+	e.matchClass(routeOf(&plan.Caller), plan)
+	if plan.Matched != plan.Class {
+		for _, limit := range slices.Backward(plan.Matched.Limits) {
+			plan.Skipped = append(plan.Skipped, Skip{Limit: limit, Cause: SkipAnonymous})
+		}
+	}
+	if !plan.isCounted() {
+		return
+	}
+	for class := range plan.classes() {
+		for _, limit := range class.Limits {
+			e.explain(limit, plan)
+		}
+	}
+}
+
+func (e *ClassEngine) explain(limit *Limit, plan *Plan) {
+	b := e.bucketOf(limit, &plan.Caller)
+	cause := skipCause(limit, &plan.Caller, FullCapabilities)
+	switch {
+	case cause != notSkipped:
+		plan.Skipped = append(plan.Skipped, Skip{Limit: limit, Cause: cause})
+	case !b.Owner.IsKnown():
+		plan.Skipped = append(plan.Skipped, Skip{Limit: limit, Cause: SkipRegistration})
+	default:
+		plan.Add(b, 0, store.Peek)
+	}
+}
+
+// PlanInspect implements Engine. Entries that name no route stand for the caller in every class.
+func (e *ClassEngine) PlanInspect(r *Request, plan *Plan) {
+	type bucketKey struct{ spec, owner string }
+	listed := map[bucketKey]bool{}
+	plan.Caller = e.callerOf(r, r.merged().Entries)
+	for _, limit := range e.inspectedLimits(plan) {
+		owner := e.namedOwnerOf(limit.Per, &plan.Caller)
+		key := bucketKey{spec: limit.Spec.Name, owner: owner.Key}
+		applies := skipCause(limit, &plan.Caller, FullCapabilities).namesOwner()
+		if !applies || !owner.IsKnown() || listed[key] {
+			continue
+		}
+		listed[key] = true
+		b := Bucket{Limit: limit, Amount: limit.Amounts[plan.Caller.Tier], Owner: owner, Mode: store.Peek}
+		plan.Buckets = append(plan.Buckets, b)
+	}
+}
+
+func (e *ClassEngine) inspectedLimits(plan *Plan) []*Limit {
+	var limits []*Limit
+	entries := plan.Caller.Entries
+	if entries.Get(EntryPath) == "" && entries.Get(EntryRouteClass) == "" {
+		for _, name := range e.classNames() {
+			limits = append(limits, plan.Deciding(e.Classes[name]).Limits...)
+		}
+		return limits
+	}
+	e.matchClass(routeOf(&plan.Caller), plan)
+	for class := range plan.classes() {
+		limits = append(limits, class.Limits...)
+	}
+	return limits
+}
+
+func (e *ClassEngine) classNames() []string { return slices.Sorted(maps.Keys(e.Classes)) }
+
+// ReadEntry implements Engine. A person may write ip for whichever entry holds the address.
+func (e *ClassEngine) ReadEntry(key, value string) (Entry, error) {
+	identity := &e.Chain.Identity
+	if key == PerIP {
+		key = identity.AddressEntry()
+	}
+	known := []string{EntryMethod, EntryPath, EntryHost, EntryRouteClass, PerIP, identity.AddressEntry()}
+	known = append(known, identity.Entries()...)
+	if !slices.Contains(known, key) {
+		hint := display.Suggest(key, known)
+		return Entry{}, fmt.Errorf("requests to %s have no entry %q: %s", e.Chain.Domain, key, hint)
+	}
+	if key == EntryRouteClass && e.Classes[value] == nil {
+		return Entry{}, fmt.Errorf("there is no class %q: %s", value, display.Suggest(value, e.classNames()))
+	}
+	return Entry{Key: key, Value: value}, nil
+}
+
+// DescribeSize implements Engine.
+func (e *ClassEngine) DescribeSize() string {
+	limits := 0
+	for _, class := range e.Classes {
+		limits += len(class.Limits)
+	}
+	classes := display.Count(int64(len(e.Classes)), "class", "classes")
+	return classes + " and " + display.Count(int64(limits), "limit", "limits")
+}

@@ -1,0 +1,81 @@
+package limiter
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/store"
+)
+
+// What is here is no step of a request, so no Observer hears of it.
+
+// Usage is the answer on the usage route.
+type Usage struct {
+	// Quotas has one for each enforced limit. It is nil when the store cannot say.
+	Quotas []Quota
+}
+
+func (l *Limiter) usage(
+	ctx context.Context, classes *descriptors.ClassEngine, ticket *Ticket, deadline time.Time,
+) *Usage {
+	plan := descriptors.Plan{Match: descriptors.Match{Caller: classes.Identify(ticket.Caller)}}
+	classes.PlanUsage(ticket.Buckets, &plan)
+	now, err := l.fillStates(ctx, plan.Buckets, deadline)
+	if err != nil {
+		return &Usage{}
+	}
+	quotas := []Quota{}
+	for _, b := range plan.Buckets {
+		if plan.Caller.IsOrdinary() && isEnforced(b) {
+			quotas = append(quotas, quotaOf(&b, now))
+		}
+	}
+	return &Usage{Quotas: quotas}
+}
+
+// Inspect reads the buckets of the caller whom a request names, and changes nothing.
+func (l *Limiter) Inspect(ctx context.Context, r *descriptors.Request) (descriptors.Plan, error) {
+	var plan descriptors.Plan
+	if policy := l.Policy(r.Domain); policy != nil {
+		policy.Engine.PlanInspect(r, &plan)
+	}
+	_, err := l.fillStates(ctx, plan.Buckets, time.Time{})
+	return plan, err
+}
+
+// Reset clears the buckets that Inspect finds, except those that all callers share. It returns them as they were.
+func (l *Limiter) Reset(ctx context.Context, r *descriptors.Request) (descriptors.Plan, error) {
+	plan, err := l.Inspect(ctx, r)
+	if err != nil {
+		return plan, err
+	}
+	isEverybodys := func(b descriptors.Bucket) bool { return b.Owner.Kind == descriptors.PerAll }
+	plan.Buckets = slices.DeleteFunc(plan.Buckets, isEverybodys)
+	cleared := slices.Clone(plan.Buckets)
+	for i := range cleared {
+		cleared[i].Cost = 0
+		cleared[i].Mode = store.Clear
+	}
+	_, err = l.fillStates(ctx, cleared, time.Time{})
+	return plan, err
+}
+
+// fillStates sends any number of buckets to the shared store, with no fallback, and returns that store's time.
+// A zero deadline leaves the wait to the store.
+func (l *Limiter) fillStates(
+	ctx context.Context, buckets []descriptors.Bucket, deadline time.Time,
+) (now time.Time, err error) {
+	for part := range slices.Chunk(buckets, store.MaxBuckets) {
+		result, err := l.ask(ctx, store.Op{Deadline: deadline}, part)
+		if err != nil {
+			return now, err
+		}
+		now = result.Now
+		for i := range part {
+			part[i].State = result.States[i]
+		}
+	}
+	return now, nil
+}

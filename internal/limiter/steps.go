@@ -1,0 +1,152 @@
+package limiter
+
+import (
+	"context"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/store"
+)
+
+// The life of a request:
+//
+//	Guard   before its credential is verified, if the policy has a guard
+//	Admit   once its caller is known; most requests need nothing else
+//	Body    before the application sees the body, if the ticket needs that
+//	Settle  when it has ended, however it ended, if the ticket needs that
+//
+// A refusal ends the request, but one that was admitted and is refused by Body must still be settled.
+// The limiter remembers nothing between steps. All that the later ones need is in the ticket.
+
+// Step names one of them.
+type Step uint8
+
+// The steps.
+const (
+	StepGuard Step = iota
+	StepAdmit
+	StepBody
+	StepSettle
+)
+
+// AsksForRoom is true of the steps that charge a request before it may go on. Guard only looks, and Settle only records.
+func (s Step) AsksForRoom() bool { return s == StepAdmit || s == StepBody }
+
+// Guard refuses a request whose address has spent its anonymous budget, so that it costs no verification.
+// If there is a ticket, and the credential is then rejected, Settle charges that budget.
+func (l *Limiter) Guard(ctx context.Context, r *descriptors.Request) (*Decision, *Ticket) {
+	d := l.guard(ctx, l.Policy(r.Domain), r, deadlineOf(ctx))
+	ticket := ticketOf(d, noLease)
+	l.observe(d)
+	return d, ticket
+}
+
+func (l *Limiter) guard(
+	ctx context.Context, policy *descriptors.Policy, r *descriptors.Request, deadline time.Time,
+) *Decision {
+	d := newDecision(StepGuard, r.Domain, policy)
+	if classes := classEngineOf(policy); classes != nil && classes.Chain.Guard {
+		classes.PlanGuard(r, &d.Plan)
+		l.count(ctx, d, store.Op{Deadline: deadline})
+	}
+	// Any other reason to refuse is for Admit to give, once it knows the caller.
+	if d.Reason != OverLimit {
+		d.Verdict = Verdict{Reason: Allowed}
+	}
+	d.Final = !d.Passes()
+	d.Result = resultOf(d, ResultAllowed)
+	return d
+}
+
+// Admit decides whether a request may go on, and charges it if so. The ticket is nil when no later step has work.
+func (l *Limiter) Admit(
+	ctx context.Context, r *descriptors.Request, gateway descriptors.Capabilities,
+) (*Decision, *Ticket) {
+	current := l.current.Load()
+	policy := current.set.Domain(r.Domain)
+	deadline := deadlineOf(ctx)
+
+	// A gateway that cannot verify sends the credential itself, and the service guards and verifies in its place.
+	if verifier := current.verifiers.forRequest(r); verifier != nil {
+		guarded := l.guard(ctx, policy, r, deadline)
+		if !guarded.Passes() {
+			l.observe(guarded)
+			return guarded, nil
+		}
+		guarded.Recycle()
+		r = verifier.withClaims(ctx, r, l.now(), deadline)
+	}
+
+	d := planAdmit(policy, r, gateway)
+	op := store.Op{Deadline: deadline}
+	l.awaitResponseCharges(ctx, d, op)
+	if d.Needs.Release {
+		op.Lease = store.NewLease()
+	}
+	l.count(ctx, d, op)
+	d.Final = !d.Passes() || !d.Needs.Body
+	d.Result = resultOf(d, ResultAllowed)
+
+	ticket := ticketOf(d, op.Lease)
+	gatewayIsGone := ctx.Err() != nil
+	if ticket != nil && ticket.Needs.Release && gatewayIsGone {
+		// Nobody will get the ticket, so nobody else could release its slots.
+		l.Settle(context.WithoutCancel(ctx), ticket, descriptors.Outcome{})
+	}
+	l.observe(d)
+	return d, ticket
+}
+
+// Body decides the limits that waited for the body. The decision speaks for Admit too, since a client is told once.
+func (l *Limiter) Body(ctx context.Context, ticket *Ticket, content *Content) *Decision {
+	deadline := deadlineOf(ctx)
+	policy := l.Policy(ticket.Domain)
+	classes := classEngineOf(policy)
+	d := resume(StepBody, policy, ticket, content.headerEntries(policy))
+
+	if d.Reason == Allowed {
+		d.readBody(ticket, content)
+	}
+	if d.Body.isRead() {
+		classes.PlanBody(ticket.Buckets, d.Body.Facts, &d.Plan)
+		l.count(ctx, d, store.Op{Deadline: deadline})
+	}
+	if d.Now.IsZero() {
+		d.Now = l.now()
+	}
+	d.joinAdmit(ticket)
+	if ticket.IsUsageRoute && classes != nil && d.Passes() {
+		d.Usage = l.usage(ctx, classes, ticket, deadline)
+	}
+	d.Final = true
+	d.Result = resultOf(d, ticket.Result)
+	l.observe(d)
+	return d
+}
+
+// Settle releases a request's slots, and charges what its outcome costs. It refuses nothing: what a request has
+// taken or spent is settled even if its caller has since been suspended.
+func (l *Limiter) Settle(ctx context.Context, ticket *Ticket, outcome descriptors.Outcome) {
+	d := resume(StepSettle, l.Policy(ticket.Domain), ticket, nil)
+	defer d.Recycle()
+	if d.Class == nil {
+		return
+	}
+	d.AuthFailed = outcome.CredentialRejected
+	descriptors.PlanSettle(ticket.Buckets, outcome, &d.Plan)
+	l.count(ctx, d, store.Op{Lease: ticket.Lease, Deadline: deadlineOf(ctx)})
+	l.observe(d)
+}
+
+// Refuse takes the place of a step whose call the protocol could not read, or had no room for.
+func (l *Limiter) Refuse(domain string, reason Reason) *Decision {
+	d := newDecision(StepAdmit, domain, l.Policy(domain))
+	d.Reason = reason
+	if reason == TooManyBodies {
+		d.RetryAfter = shortestRetry
+	}
+	d.Final = true
+	d.Result = ResultRefused
+	l.observe(d)
+	return d
+}

@@ -1,0 +1,103 @@
+// Package extauthz serves Envoy's external authorization protocol, through which the chain's body filter hands over a
+// request's body. It translates that call to the limiter's Body step.
+package extauthz
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/calls"
+	"envoy-rls/rls/reply"
+	"envoy-rls/rls/ticket"
+	"envoy-rls/rls/wire"
+)
+
+// ServiceName is gRPC's name for the service.
+const ServiceName = "envoy.service.auth.v3.Authorization"
+
+const methodName = "Check"
+
+// StreamWindow is how much of a call may arrive before the service asks for it. The rest waits in Envoy.
+// The server must be set to it, or the queues' bounds on memory do not hold.
+const StreamWindow = chain.SmallBody
+
+const mebibyte = 1 << 20
+
+// These bound the memory that bodies take. Small and large ones wait apart, so neither delays the other.
+var (
+	smallBodyLimits = queueLimits{places: 16, lanePlaces: 4, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
+	largeBodyLimits = queueLimits{places: 8, lanePlaces: 2, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
+)
+
+type service struct {
+	limiter  *limiter.Limiter
+	observer calls.Observer
+
+	smallBodies, largeBodies *bodyQueue
+}
+
+// Register adds the service to a server whose codec can receive a wire.Message.
+func Register(server grpc.ServiceRegistrar, l *limiter.Limiter, observer calls.Observer) {
+	s := &service{
+		limiter: l, observer: observer,
+		smallBodies: newBodyQueue(smallBodyLimits), largeBodies: newBodyQueue(largeBodyLimits),
+	}
+	// The method is registered as a stream, so that the handler chooses when the body is received.
+	check := grpc.StreamDesc{StreamName: methodName, Handler: s.check}
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: ServiceName, Streams: []grpc.StreamDesc{check}}, nil)
+}
+
+func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.observer.Panicked(calls.PanicError(cause))
+			err = stream.SendMsg(denial(reply.ToPanic()))
+		}
+	}()
+	ctx := stream.Context()
+	announced := announcementOf(ctx)
+	queue := s.smallBodies
+	if announced.size > chain.SmallBody {
+		queue = s.largeBodies
+	}
+	turn, err := queue.join(announced.lane, min(announced.size, StreamWindow))
+	if err != nil {
+		return stream.SendMsg(responseTo(s.limiter.Refuse("", limiter.TooManyBodies)))
+	}
+	defer turn.leave()
+	if err := turn.takePlace(ctx); err != nil {
+		return err
+	}
+	var message wire.Message
+	if err := stream.RecvMsg(&message); err != nil {
+		return err
+	}
+	// A small body needs no place while the store is asked. One that was announced as small may be large all the
+	// same, since a filter before ours can inflate it.
+	if len(message) <= chain.SmallBody {
+		turn.freePlace()
+	}
+
+	call := calls.Start(ServiceName + "/" + methodName)
+	d := s.decide(ctx, message, announced.maxSize)
+	s.observer.Answered(ctx, call, d)
+	return stream.SendMsg(responseTo(d))
+}
+
+func (s *service) decide(ctx context.Context, message wire.Message, maxSize int) *limiter.Decision {
+	request, err := decodeRequest(message)
+	if err != nil {
+		return s.limiter.Refuse("", limiter.BadCall)
+	}
+	admitted, err := ticket.Decode(request.ticket, s.limiter)
+	if err != nil {
+		return s.limiter.Refuse("", limiter.BadCall)
+	}
+	if len(request.body.Content) > maxSize {
+		request.body.TooLarge = true
+	}
+	return s.limiter.Body(ctx, admitted, &limiter.Content{Request: request.body})
+}

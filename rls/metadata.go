@@ -1,0 +1,95 @@
+package rls
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/extauthz"
+	"envoy-rls/rls/ticket"
+	"envoy-rls/rls/wire"
+)
+
+// chainMetadata is what a reply tells the chain's later filters. Each of them runs only if it finds its key.
+type chainMetadata struct {
+	// decided tells the settle filter not to charge a rejected credential, since the request has been counted.
+	decided bool
+	needs   descriptors.Needs
+	ticket  string
+	lane    string
+}
+
+func (s *service) metadataOf(d *limiter.Decision, t *limiter.Ticket) chainMetadata {
+	if d.Policy == nil || d.Policy.Chain == nil {
+		return chainMetadata{}
+	}
+	// A request that no class took has paid nothing, so its rejection must still be charged.
+	wasCounted := d.Step == limiter.StepAdmit && d.Reason != limiter.Unmatched
+	metadata := chainMetadata{decided: d.Policy.Chain.Guard && wasCounted}
+	if t == nil {
+		return metadata
+	}
+	metadata.needs = t.Needs
+	metadata.ticket = ticket.Encode(t, s.limiter)
+	if t.Needs.Body {
+		metadata.lane = extauthz.LaneOf(&d.Caller)
+	}
+	return metadata
+}
+
+// writeChainMetadata writes a google.protobuf.Struct, if there is anything to say.
+func writeChainMetadata(w *wire.Writer, metadata *chainMetadata) {
+	if *metadata == (chainMetadata{}) {
+		return
+	}
+	nested := w.Open(responseMetadata)
+	if metadata.decided {
+		writeTrue(w, chain.KeyDecided)
+	}
+	if metadata.needs.Body {
+		writeTrue(w, chain.KeyBody)
+		writeText(w, chain.KeyTicket, metadata.ticket)
+		writeText(w, chain.KeyLane, metadata.lane)
+	}
+	if metadata.needs.Release {
+		writeText(w, chain.KeyLease, metadata.ticket)
+	}
+	if metadata.needs.Charge {
+		writeText(w, chain.KeyCharge, metadata.ticket)
+	}
+	if metadata.needs.Rejection {
+		writeText(w, chain.KeyGuarded, metadata.ticket)
+	}
+	w.Close(nested)
+}
+
+func writeTrue(w *wire.Writer, key string) {
+	member := w.Open(wire.StructFields)
+	w.String(wire.MapKey, key)
+	value := w.Open(wire.MapValue)
+	w.Varint(wire.ValueBool, 1)
+	w.Close(value)
+	w.Close(member)
+}
+
+func writeText(w *wire.Writer, key, text string) {
+	member := w.Open(wire.StructFields)
+	w.String(wire.MapKey, key)
+	value := w.Open(wire.MapValue)
+	w.String(wire.ValueString, text)
+	w.Close(value)
+	w.Close(member)
+}
+
+// writePolicyMetadata writes what the policy's own `metadata` gives, if anything.
+func writePolicyMetadata(w *wire.Writer, values map[string]any) {
+	if values == nil {
+		return
+	}
+	// The loader admits only values that JSON has, so neither step can fail.
+	metadata, _ := structpb.NewStruct(values)
+	message, _ := proto.Marshal(metadata)
+	w.String(responseMetadata, string(message))
+}

@@ -1,0 +1,50 @@
+package reply
+
+import (
+	"fmt"
+	"time"
+
+	"envoy-rls/internal/limiter"
+)
+
+// messageOf says why a request is refused, for a person or a model to read.
+func messageOf(d *limiter.Decision) string {
+	switch d.Reason {
+	case limiter.OverLimit:
+		return "Rate limit exceeded. " + retryAdvice(d)
+	case limiter.TooManyInFlight:
+		return fmt.Sprintf("Too many requests at once: the limit is %d. %s", d.Refusing.Capacity(), retryAdvice(d))
+	case limiter.StoreUnavailable:
+		return "Rate limits cannot be checked just now. " + retryAdvice(d)
+	case limiter.TooManyBodies:
+		return "Too many bodies are waiting to be counted. " + retryAdvice(d)
+	case limiter.Suspended:
+		return "Access is suspended. Waiting will not help."
+	case limiter.Ambiguous:
+		return "The request's credential is ambiguous: send just one, with no escapes and nothing after it."
+	case limiter.Blocked:
+		return "The limit for this request is 0. Waiting will not help."
+	case limiter.TooCostly:
+		return tooCostlyMessage(d)
+	case limiter.BadBody:
+		return fmt.Sprintf("The request cannot be counted: %v.", d.Body.Err)
+	default:
+		return "The request is too large or malformed for its rate limits to be checked."
+	}
+}
+
+func retryAdvice(d *limiter.Decision) string {
+	if d.RetryAfter == time.Second {
+		return "Retry in 1 second."
+	}
+	return fmt.Sprintf("Retry in %d seconds.", limiter.CeilSeconds(d.RetryAfter))
+}
+
+func tooCostlyMessage(d *limiter.Decision) string {
+	b := d.Refusing
+	if isTooCostlyBatch(d) {
+		return fmt.Sprintf("This batch costs %d and the limit is %d: split it into smaller batches.",
+			b.Cost, b.Capacity())
+	}
+	return fmt.Sprintf("This request costs %d and the limit is %d. Waiting will not help.", b.Cost, b.Capacity())
+}

@@ -1,0 +1,127 @@
+package reply
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/limiter"
+)
+
+// refusalFacts is what every format adds for programs to read.
+type refusalFacts struct {
+	Reason     limiter.Reason `json:"reason"`
+	LimitName  string         `json:"limit_name,omitempty"`
+	Limit      *int64         `json:"limit,omitempty"`
+	Remaining  *int64         `json:"remaining,omitempty"`
+	RetryAfter int64          `json:"retry_after,omitempty"`
+}
+
+// problem follows RFC 9457.
+type problem struct {
+	Type   string `json:"type"`
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	refusalFacts
+}
+
+type oauthError struct {
+	Error       string `json:"error"`
+	Description string `json:"error_description"`
+}
+
+type rpcEnvelope struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Error   *rpcError       `json:"error,omitempty"`
+	Result  *toolResult     `json:"result,omitempty"`
+}
+
+type rpcError struct {
+	Code    int          `json:"code"`
+	Message string       `json:"message"`
+	Data    refusalFacts `json:"data"`
+}
+
+type toolResult struct {
+	// ResultType is required from MCP's 2026-07-28 revision on. Older clients pass over it.
+	ResultType string        `json:"resultType"`
+	Content    []toolContent `json:"content"`
+	IsError    bool          `json:"isError"`
+}
+
+type toolContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// JSON-RPC's own error codes.
+const (
+	rpcParseError     = -32700
+	rpcInvalidRequest = -32600
+)
+
+func (r *Reply) refuse(d *limiter.Decision) {
+	r.Stops = true
+	if d.RetryAfter > 0 {
+		r.addNumber(retryAfter, limiter.CeilSeconds(d.RetryAfter))
+	}
+	format := d.Refusal()
+	if format == descriptors.RefusalBare {
+		return
+	}
+	message := messageOf(d)
+	mediaType := contentJSON
+	switch {
+	case d.Reason == limiter.BadBody && d.Body.IsRegistration:
+		r.Body = marshal(oauthError{Error: "invalid_client_metadata", Description: message})
+	case format == descriptors.RefusalOAuth:
+		r.Body = marshal(oauthError{Error: "temporarily_unavailable", Description: message})
+	case format == descriptors.RefusalProblem:
+		mediaType = "application/problem+json"
+		r.Body = marshal(problem{
+			Type: "about:blank", Title: http.StatusText(r.Status), Status: r.Status, Detail: message,
+			refusalFacts: factsOf(d),
+		})
+	default:
+		r.Body = marshal(rpcRefusal(d, r.Status, message))
+	}
+	r.add(contentType, mediaType)
+}
+
+func factsOf(d *limiter.Decision) refusalFacts {
+	facts := refusalFacts{Reason: d.Reason, RetryAfter: limiter.CeilSeconds(d.RetryAfter)}
+	if b := d.Refusing; b != nil {
+		facts.LimitName = b.Limit.Name
+		facts.Limit = new(b.Capacity())
+		facts.Remaining = new(b.Remaining())
+	}
+	return facts
+}
+
+func rpcRefusal(d *limiter.Decision, status int, message string) rpcEnvelope {
+	envelope := rpcEnvelope{Version: "2.0"}
+	if d.Body.RPC != nil {
+		envelope.ID = d.Body.RPC.ID
+	}
+	if status == http.StatusOK {
+		content := []toolContent{{Type: "text", Text: message}}
+		envelope.Result = &toolResult{ResultType: "complete", Content: content, IsError: true}
+		return envelope
+	}
+	envelope.Error = &rpcError{Code: rpcInvalidRequest, Message: message, Data: factsOf(d)}
+	switch {
+	case status == http.StatusTooManyRequests:
+		envelope.Error.Code = status
+	case status == http.StatusBadRequest && d.Reason == limiter.BadBody:
+		envelope.Error.Code = rpcParseError
+	}
+	return envelope
+}
+
+// marshal is for types that always have a JSON form.
+func marshal[T problem | oauthError | rpcEnvelope | usageReport](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}

@@ -1,0 +1,118 @@
+// Package reply is what a client is told of a decision: a status, headers and a body. Every protocol sends these.
+package reply
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/body"
+	"envoy-rls/internal/limiter"
+)
+
+// Reply is the whole response to a request that stops at the gateway.
+// For one that goes on to the application, it has only the headers to add to the response.
+type Reply struct {
+	// Stops means that the request is refused, or that the service answers it.
+	Stops   bool
+	Status  int
+	Headers []Header
+	Body    string
+}
+
+// Header is one response header.
+type Header struct {
+	Name, Value string
+}
+
+const (
+	contentType = "Content-Type"
+	retryAfter  = "Retry-After"
+	contentJSON = "application/json"
+	// mostHeaders is the three of a quota, and two more for a refusal or the usage route.
+	mostHeaders = 5
+)
+
+// To is the reply to a decision. Its text is valid UTF-8 whatever the request held.
+func To(d *limiter.Decision) Reply {
+	r := Reply{Status: Status(d)}
+	r.addQuota(d)
+	switch {
+	case !d.Passes():
+		r.refuse(d)
+	case d.Usage != nil:
+		r.Stops = true
+		r.Body = usageBody(d)
+		r.add(contentType, contentJSON)
+		r.add("Cache-Control", "no-store")
+	}
+	return r
+}
+
+// ToPanic refuses a request that met a fault in the service. A gRPC error would let it pass, and a client that could
+// cause the fault would then have no limit.
+func ToPanic() Reply {
+	return Reply{
+		Stops:   true,
+		Status:  http.StatusServiceUnavailable,
+		Headers: []Header{{Name: retryAfter, Value: "1"}, {Name: contentType, Value: "text/plain"}},
+		Body:    "Rate limits could not be checked. Retry in 1 second.",
+	}
+}
+
+// Status is the HTTP status for a decision. Behind ratelimit.v3 the gateway chooses that itself.
+func Status(d *limiter.Decision) int {
+	switch {
+	case d.Passes():
+		return http.StatusOK
+	case d.Reason == limiter.TooManyBodies:
+		return http.StatusServiceUnavailable
+	case d.Reason == limiter.BadBody && errors.Is(d.Body.Err, body.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case d.Reason == limiter.BadBody, isTooCostlyBatch(d):
+		return http.StatusBadRequest
+	case isToolError(d):
+		return http.StatusOK
+	default:
+		return http.StatusTooManyRequests
+	}
+}
+
+// isTooCostlyBatch is a batch that the client can split, and so no matter of waiting.
+func isTooCostlyBatch(d *limiter.Decision) bool {
+	return d.Reason == limiter.TooCostly && d.Body.RPC != nil && d.Body.RPC.Batch
+}
+
+// isToolError is a refusal that MCP gives as the tool's own result, so that the model reads it.
+func isToolError(d *limiter.Decision) bool {
+	rpc := d.Body.RPC
+	isOneToolCall := rpc != nil && rpc.ID != nil && len(rpc.ToolCalls) > 0
+	return isOneToolCall && d.Refusing != nil && d.Refusal() == descriptors.RefusalMCP
+}
+
+func (r *Reply) add(name, value string) {
+	if r.Headers == nil {
+		r.Headers = make([]Header, 0, mostHeaders)
+	}
+	r.Headers = append(r.Headers, Header{Name: name, Value: value})
+}
+
+func (r *Reply) addNumber(name string, value int64) { r.add(name, strconv.FormatInt(value, 10)) }
+
+func (r *Reply) addQuota(d *limiter.Decision) {
+	if d.Quota.Name == "" || d.Policy == nil || d.Policy.Headers == descriptors.HeadersNone {
+		return
+	}
+	reset := unixSeconds(d.Quota.ResetAt)
+	if d.Policy.Headers == descriptors.HeadersSeconds {
+		reset = limiter.CeilSeconds(d.Quota.ResetAt.Sub(d.Now))
+	}
+	r.addNumber("RateLimit-Limit", d.Quota.Limit)
+	r.addNumber("RateLimit-Remaining", d.Quota.Remaining)
+	r.addNumber("RateLimit-Reset", reset)
+}
+
+// unixSeconds rounds up, so that a client who waits until then is never early.
+func unixSeconds(instant time.Time) int64 { return instant.Add(time.Second - time.Nanosecond).Unix() }

@@ -1,0 +1,97 @@
+package ticket
+
+import (
+	"fmt"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/ticket/ticketpb"
+	"envoy-rls/store"
+)
+
+func bucketToMessage(b *descriptors.Bucket, l *limiter.Limiter) *ticketpb.Bucket {
+	limit := b.Limit
+	message := &ticketpb.Bucket{
+		OwnerKind: b.Owner.Kind, Scope: uint32(b.Owner.Scope), Amount: b.Amount.Limit, Burst: b.Amount.Burst,
+		Spec: &ticketpb.Spec{
+			Name: limit.Spec.Name, Shape: limit.Spec.Shape, Algorithm: uint32(limit.Spec.Algorithm),
+			WindowMilliseconds: limit.Spec.Window.Milliseconds(),
+		},
+		Limit: &ticketpb.Limit{
+			Class: limit.ClassName(), Name: limit.Name, Per: limit.Per.Names, PerBoth: limit.Per.Both,
+			Counts: limit.Counts, Charge: chargeToMessage(limit.Charge), Shadow: limit.Shadow,
+		},
+	}
+	if b.Owner.IsKnown() {
+		id := l.Identify(b)
+		message.Id = id[:]
+	}
+	return message
+}
+
+func bucketFromMessage(message *ticketpb.Bucket, domain string) descriptors.Bucket {
+	spec := message.GetSpec()
+	limit := message.GetLimit()
+	var id store.ID
+	copy(id[:], message.GetId())
+	return descriptors.Bucket{
+		Limit: &descriptors.Limit{
+			Name: limit.GetName(), Per: descriptors.Per{Names: limit.GetPer(), Both: limit.GetPerBoth()},
+			Counts: limit.GetCounts(), Charge: chargeFromMessage(limit.GetCharge()), Shadow: limit.GetShadow(),
+			Label: store.Label{Domain: domain, Class: limit.GetClass(), Limit: limit.GetName()},
+			Spec: store.Spec{
+				Name: spec.GetName(), Shape: spec.GetShape(), Algorithm: store.Algorithm(spec.GetAlgorithm()),
+				Window: time.Duration(spec.GetWindowMilliseconds()) * time.Millisecond,
+			},
+		},
+		Amount: descriptors.Amount{Limit: message.GetAmount(), Burst: message.GetBurst()},
+		// The hash takes the place of the key, so that owners can still be told apart.
+		Owner: descriptors.Owner{
+			ID: id, Key: fmt.Sprint(id), Kind: message.GetOwnerKind(), Scope: store.Scope(message.GetScope()),
+		},
+	}
+}
+
+func isValidBucket(b *ticketpb.Bucket) bool {
+	window := b.GetSpec().GetWindowMilliseconds()
+	switch {
+	case window <= 0 || window > store.MaxWindow.Milliseconds():
+		return false
+	case b.GetSpec().GetAlgorithm() > uint32(store.InFlight) || b.GetScope() > uint32(store.AllCallers):
+		return false
+	default:
+		return isAmount(b.GetAmount()) && isAmount(b.GetBurst())
+	}
+}
+
+func isAmount(n int64) bool { return n >= 0 && n <= store.MaxAmount }
+
+func chargeToMessage(charge *descriptors.Charge) *ticketpb.Charge {
+	if charge == nil {
+		return nil
+	}
+	message := &ticketpb.Charge{
+		Header:            charge.Source.Header,
+		MetadataNamespace: charge.Source.Metadata.Namespace,
+		MetadataKey:       charge.Source.Metadata.Key,
+	}
+	for _, status := range charge.Statuses {
+		message.Statuses = append(message.Statuses, int32(status))
+	}
+	return message
+}
+
+func chargeFromMessage(message *ticketpb.Charge) *descriptors.Charge {
+	if message == nil {
+		return nil
+	}
+	charge := &descriptors.Charge{Source: descriptors.CostSource{
+		Header:   message.GetHeader(),
+		Metadata: descriptors.MetadataKey{Namespace: message.GetMetadataNamespace(), Key: message.GetMetadataKey()},
+	}}
+	for _, status := range message.GetStatuses() {
+		charge.Statuses = append(charge.Statuses, int(status))
+	}
+	return charge
+}

@@ -1,0 +1,111 @@
+// Package ticket turns a limiter's ticket into text that a gateway can carry, and back.
+//
+// The text is ASCII, since Envoy's metadata must be valid UTF-8. It holds no credential: a bucket is named by the
+// store's keyed hash. It is not signed, since only the gateway sees it.
+package ticket
+
+import (
+	"encoding/base64"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/ticket/ticketpb"
+	"envoy-rls/store"
+)
+
+// maxBuckets is the limits of two classes, which is the most that one request can match.
+const maxBuckets = 2 * descriptors.MaxLimits
+
+var errNoTicket = errors.New("no replica could have written this ticket")
+
+// Encode takes the limiter that gave the ticket out.
+func Encode(t *limiter.Ticket, l *limiter.Limiter) string {
+	// Only a string that is not valid UTF-8 could make this fail, and a policy has none.
+	message, _ := proto.Marshal(toMessage(t, l))
+	return base64.RawURLEncoding.EncodeToString(wrap(t, message))
+}
+
+// Decode takes the limiter that will get the ticket. The ticket's Needs are not carried.
+func Decode(text string, l *limiter.Limiter) (*limiter.Ticket, error) {
+	wrapped, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil {
+		return nil, errNoTicket
+	}
+	envelope, err := unwrap(wrapped)
+	if err != nil {
+		return nil, err
+	}
+	if envelope.message == "" {
+		return envelope.replan(l), nil
+	}
+	var message ticketpb.Ticket
+	if proto.Unmarshal([]byte(envelope.message), &message) != nil || !isValid(&message) {
+		return nil, errNoTicket
+	}
+	return fromMessage(&message), nil
+}
+
+func toMessage(t *limiter.Ticket, l *limiter.Limiter) *ticketpb.Ticket {
+	message := &ticketpb.Ticket{
+		Domain: t.Domain, Lease: uint64(t.Lease), Cost: t.Cost, Result: string(t.Result), IsUsageRoute: t.IsUsageRoute,
+		Class: &ticketpb.Class{
+			Name: t.Class.Name, Matched: t.Class.Matched, AlsoMatched: t.Class.AlsoMatched,
+			Refusal: string(t.Class.Refusal), OnStoreFailure: string(t.Class.OnStoreFailure),
+		},
+		Quota: &ticketpb.Quota{
+			Name: t.Quota.Name, Limit: t.Quota.Limit, Remaining: t.Quota.Remaining,
+			ResetUnixMicroseconds: t.Quota.ResetAt.UnixMicro(),
+		},
+	}
+	for i := range t.Buckets {
+		message.Buckets = append(message.Buckets, bucketToMessage(&t.Buckets[i], l))
+	}
+	for _, entry := range t.Caller {
+		message.Caller = append(message.Caller, &ticketpb.Entry{Key: entry.Key, Value: []byte(entry.Value)})
+	}
+	return message
+}
+
+func fromMessage(message *ticketpb.Ticket) *limiter.Ticket {
+	class := message.GetClass()
+	quota := message.GetQuota()
+	t := &limiter.Ticket{
+		Domain: message.GetDomain(), Lease: store.Lease(message.GetLease()), Cost: message.GetCost(),
+		Result: limiter.Result(message.GetResult()), IsUsageRoute: message.GetIsUsageRoute(),
+		Class: limiter.TicketClass{
+			Name: class.GetName(), Matched: class.GetMatched(), AlsoMatched: class.GetAlsoMatched(),
+			Refusal:        descriptors.Refusal(class.GetRefusal()),
+			OnStoreFailure: descriptors.FailureMode(class.GetOnStoreFailure()),
+		},
+		Quota: limiter.Quota{
+			Name: quota.GetName(), Limit: quota.GetLimit(), Remaining: quota.GetRemaining(),
+			ResetAt: time.UnixMicro(quota.GetResetUnixMicroseconds()),
+		},
+	}
+	for _, bucket := range message.GetBuckets() {
+		t.Buckets = append(t.Buckets, bucketFromMessage(bucket, t.Domain))
+	}
+	for _, entry := range message.GetCaller() {
+		t.Caller = append(t.Caller, descriptors.Entry{Key: entry.GetKey(), Value: string(entry.GetValue())})
+	}
+	return t
+}
+
+// isValid keeps what a ticket asks of the store within the store's contract.
+func isValid(message *ticketpb.Ticket) bool {
+	if !isCost(message.GetCost()) || len(message.GetBuckets()) > maxBuckets {
+		return false
+	}
+	if !slices.Contains(limiter.Results, limiter.Result(message.GetResult())) {
+		return false
+	}
+	isInvalid := func(b *ticketpb.Bucket) bool { return !isValidBucket(b) }
+	return !slices.ContainsFunc(message.GetBuckets(), isInvalid)
+}
+
+func isCost(n int64) bool { return n >= 0 && n <= store.MaxAmount+1 }
