@@ -6,15 +6,15 @@ import "time"
 type Observer interface {
 	// RoundTrip reports one call that carried so many operations. The error is nil when it was answered in time.
 	RoundTrip(operations int, took time.Duration, err error)
-	// Health reports the first verdict on the store, and then each change between well, overloaded and down.
+	// Health reports how the store is at first, and then each change between healthy, overloaded and down.
 	// The error is nil when every part of it takes real commands, and otherwise says what is wrong.
 	Health(err error)
 	// Owed reports a change in the number of charges, refunds and releases that have yet to reach the store.
 	Owed(change int)
 	// Lost reports what will never reach the store, or may not have.
 	Lost(Loss)
-	// Discarded reports that a key of this rule held something else than a bucket, and was deleted.
-	Discarded(rule string)
+	// Discarded reports that a key of the Spec with this name held something else than a bucket, and was deleted.
+	Discarded(specName string)
 }
 
 // Loss is a change to a bucket that is given up.

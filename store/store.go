@@ -21,11 +21,20 @@ type Store interface {
 	Close() error
 }
 
-// MaxAmount is the largest limit, burst or cost. Usage charged past a limit saturates at twice this.
+// MaxAmount is the largest limit, burst or cost.
 const MaxAmount int64 = 1_000_000_000_000
 
+// MaxUsed is where usage that is charged past a limit stops growing.
+const MaxUsed = 2 * MaxAmount
+
+// CellsInWindow is into how many cells a Sliding window is cut.
+const CellsInWindow = 1000
+
+// Day is a day in UTC, where all have the same length.
+const Day = 24 * time.Hour
+
 // MaxWindow is the longest window or lease.
-const MaxWindow = 10 * 366 * 24 * time.Hour
+const MaxWindow = 10 * 366 * Day
 
 // MaxBuckets is the most buckets in one operation.
 const MaxBuckets = 1024
@@ -58,7 +67,7 @@ const (
 	LocalInOverload
 )
 
-// Bucket is one caller's share of a rule, and what the operation wants of it.
+// Bucket is one caller's share of a limit, and what the operation wants of it.
 type Bucket struct {
 	Spec *Spec
 	// Owner tells callers apart. It may be any bytes, and leaves the process only as a keyed hash.
@@ -119,16 +128,16 @@ type Spec struct {
 	Shape     string
 	Algorithm Algorithm
 	// Window is a whole number of milliseconds, up to MaxWindow. For InFlight it is the life of a lease.
-	// Week, Month and Year do not read it.
+	// For Week, Month and Year it is the usual length, and the calendar says where each ends.
 	Window time.Duration
 }
 
 // IdentityWindow is the window as part of a bucket's identity. A new life for leases keeps those that are held.
-func (r *Spec) IdentityWindow() time.Duration {
-	if r.Algorithm == InFlight {
+func (s *Spec) IdentityWindow() time.Duration {
+	if s.Algorithm == InFlight {
 		return 0
 	}
-	return r.Window
+	return s.Window
 }
 
 // Algorithm is how a bucket's usage comes back. The numbers are part of stored keys, and never change.
@@ -183,6 +192,12 @@ const (
 
 // Refuses reports whether a bucket that does not fit refuses the operation.
 func (m Mode) Refuses() bool { return m == Take || m == Tally }
+
+// WaitsForVerdict reports whether a bucket is charged and described only once all buckets are judged.
+func (m Mode) WaitsForVerdict() bool { return m == Take || m == Shadow || m == Peek }
+
+// AlwaysCharges reports whether a bucket is charged even when the operation is refused.
+func (m Mode) AlwaysCharges() bool { return m == Tally || m == Record }
 
 // Result is the answer to an Op.
 type Result struct {

@@ -1,49 +1,59 @@
 package memory
 
+// Twin: store/redis/script/lua/counter.lua.
+
 import (
 	"time"
+	"unsafe"
 
 	"envoy-rls/store"
 )
 
 // counter is usage that all returns at the end of one window.
 type counter struct {
-	count, end int64
+	usage, endsAt int64
+}
+
+// nextPeriod is the midnight at which the next week, month or year starts.
+func nextPeriod(algorithm store.Algorithm, today time.Time) time.Time {
+	const daysInWeek = 7
+	year, month, day := today.Date()
+	switch algorithm {
+	case store.Week:
+		daysSinceMonday := int(today.Weekday()-time.Monday+daysInWeek) % daysInWeek
+		return time.Date(year, month, day+daysInWeek-daysSinceMonday, 0, 0, 0, 0, time.UTC)
+	case store.Month:
+		return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC)
+	default:
+		return time.Date(year+1, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+}
+
+// windowEnd is when a charge at the instant would return from an empty counter.
+func windowEnd(spec *store.Spec, instant int64) int64 {
+	window := spec.Window.Microseconds()
+	switch spec.Algorithm {
+	case store.Fixed:
+		return instant + window
+	case store.Aligned:
+		return instant - instant%window + window
+	default:
+		return nextPeriod(spec.Algorithm, time.UnixMicro(instant).UTC()).UnixMicro()
+	}
 }
 
 func (c *counter) advance(b *store.Bucket, now int64) {
-	if c.count == 0 || c.end <= now {
-		c.count, c.end = 0, windowEnd(b.Spec, now)
+	if c.usage == 0 || c.endsAt <= now {
+		*c = counter{endsAt: windowEnd(b.Spec, now)}
 	}
 }
 
-func windowEnd(rule *store.Spec, now int64) int64 {
-	window := rule.Window.Microseconds()
-	switch rule.Algorithm {
-	case store.Fixed:
-		return now + window
-	case store.Aligned:
-		return now - now%window + window
-	}
-	today := time.UnixMicro(now).UTC()
-	year, month, day := today.Date()
-	switch rule.Algorithm {
-	case store.Week:
-		day += 7 - (int(today.Weekday())+6)%7
-	case store.Month:
-		month, day = month+1, 1
-	default:
-		year, month, day = year+1, time.January, 1
-	}
-	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).UnixMicro()
-}
+func (c *counter) used() int64 { return c.usage }
 
-func (c *counter) used() int64 { return c.count }
+func (c *counter) returnOf(*store.Bucket, int64) int64 { return c.endsAt }
 
-func (c *counter) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) { c.count += cost }
+func (c *counter) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) { c.usage += cost }
 
-func (c *counter) refund(cost int64, _ store.Lease) { c.count = max(0, c.count-cost) }
+func (c *counter) refund(cost int64, _ store.Lease) { c.usage = max(0, c.usage-cost) }
 
-func (c *counter) returnOf(*store.Bucket, int64) int64 { return c.end }
-
-func (c *counter) bytes() int { return 16 }
+func (c *counter) bytes() int { return int(unsafe.Sizeof(*c)) }

@@ -3,14 +3,16 @@ package memory
 import "envoy-rls/store"
 
 // meter is one bucket's usage under one algorithm. Instants are Unix microseconds.
+// Twin: store/redis/script/lua/meter.lua.
 type meter interface {
 	// advance drops the usage that has returned by now. It precedes every other call.
 	advance(b *store.Bucket, now int64)
 	used() int64
-	add(b *store.Bucket, cost int64, lease store.Lease, now int64)
-	refund(cost int64, lease store.Lease)
 	// returnOf is the instant by which so much of the usage has returned.
 	returnOf(b *store.Bucket, amount int64) int64
+	add(b *store.Bucket, cost int64, lease store.Lease, now int64)
+	refund(cost int64, lease store.Lease)
+	// bytes is the meter's size in memory.
 	bytes() int
 }
 

@@ -3,7 +3,6 @@ package memory
 import (
 	"hash/maphash"
 	"math/rand/v2"
-	"time"
 
 	"envoy-rls/store"
 )
@@ -14,32 +13,46 @@ const (
 	// evictionSample is how many entries compete for each eviction. A spent bucket goes only when all of them
 	// are spent, so pushing out a chosen one takes about as many spent buckets as the store holds.
 	evictionSample = 8
+	// sweepStep is how many entries each operation checks for expiry.
+	sweepStep = 2
 )
 
+// entry is one bucket in the table.
 type entry struct {
 	id    store.ID
 	meter meter
-	// claimed is the cost that the operation with the number claimedBy may yet charge.
-	claimed   int64
-	claimedBy uint64
+	// reserved is the cost that the operation with the number reservedBy may yet charge.
+	reserved   int64
+	reservedBy uint64
 	// position is the index in table.list, or unlisted.
 	position int
 	bytes    int
-	expires  int64
+	// expires is when all its usage has returned.
+	expires int64
 	// fill is the share of the capacity that was used at the last operation.
 	fill float64
 }
 
 const unlisted = -1
 
+// evictsBefore puts the emptier entry first. Of two that are equally full, the newer goes first.
+func (e *entry) evictsBefore(other *entry) bool {
+	if e.fill != other.fill {
+		return e.fill < other.fill
+	}
+	return e.expires > other.expires
+}
+
 // table holds the entries, and keeps their size within a bound.
 type table struct {
-	seeds    [2]maphash.Seed
-	entries  map[store.ID]*entry
-	list     []*entry
-	sweep    int
-	bytes    int
-	maxBytes int
+	seeds   [2]maphash.Seed
+	entries map[store.ID]*entry
+	// list has the entries with usage, so that one can be picked at random.
+	list []*entry
+	// sweepPosition is the index in list that was last checked for expiry.
+	sweepPosition int
+	bytes         int
+	maxBytes      int
 }
 
 func newTable(maxBytes int) table {
@@ -50,16 +63,18 @@ func newTable(maxBytes int) table {
 	}
 }
 
+type bucketIdentity struct {
+	spec  store.Spec
+	owner string
+}
+
 // identify hashes under seeds of this process, so an entry's size does not follow what a caller sent.
 func (t *table) identify(b *store.Bucket) store.ID {
 	if b.ID != (store.ID{}) {
 		return b.ID
 	}
-	identity := struct {
-		name, shape, owner string
-		algorithm          store.Algorithm
-		window             time.Duration
-	}{b.Spec.Name, b.Spec.Shape, b.Owner, b.Spec.Algorithm, b.Spec.IdentityWindow()}
+	identity := bucketIdentity{spec: *b.Spec, owner: b.Owner}
+	identity.spec.Window = b.Spec.IdentityWindow()
 	return store.ID{maphash.Comparable(t.seeds[0], identity), maphash.Comparable(t.seeds[1], identity)}
 }
 
@@ -104,14 +119,15 @@ func (t *table) remove(e *entry) {
 	t.list[last] = nil
 	t.list = t.list[:last]
 	t.bytes -= e.bytes
-	e.position, e.bytes = unlisted, 0
+	e.position = unlisted
+	e.bytes = 0
 }
 
 // trim drops a few expired entries in passing, and evicts until the rest fit.
 func (t *table) trim(now int64) {
-	for range min(2, len(t.list)) {
-		t.sweep = (t.sweep + 1) % len(t.list)
-		if e := t.list[t.sweep]; e.expires <= now {
+	for range min(sweepStep, len(t.list)) {
+		t.sweepPosition = (t.sweepPosition + 1) % len(t.list)
+		if e := t.list[t.sweepPosition]; e.expires <= now {
 			t.remove(e)
 		}
 	}
@@ -120,6 +136,7 @@ func (t *table) trim(now int64) {
 	}
 }
 
+// leastUsed picks from a random sample.
 func (t *table) leastUsed(now int64) *entry {
 	var least *entry
 	for range evictionSample {
@@ -127,7 +144,7 @@ func (t *table) leastUsed(now int64) *entry {
 		if e.expires <= now {
 			return e
 		}
-		if least == nil || e.fill < least.fill || e.fill == least.fill && e.expires > least.expires {
+		if least == nil || e.evictsBefore(least) {
 			least = e
 		}
 	}

@@ -1,10 +1,15 @@
 package memory
 
+// Twin: store/redis/script/lua/tokenbucket.lua.
+
 import (
 	"math"
 
 	"envoy-rls/store"
 )
+
+// A longer refill is cut to this, which is still more than any wait that is reported.
+const longestRefill = 2 * store.MaxWindow
 
 // tokenBucket counts whole tokens taken since an instant, so rounding never piles up.
 //
@@ -18,44 +23,54 @@ type tokenBucket struct {
 	headStart int64
 }
 
+// product rounds as Lua does. Without the outer conversion the compiler may fuse it with a sum, and round only once.
+func product(a, b int64) float64 { return float64(float64(a) * float64(b)) }
+
+func (t *tokenBucket) earned(now int64) float64 {
+	return product(max(0, now-t.since), t.rate) + float64(t.headStart)
+}
+
 func (t *tokenBucket) advance(b *store.Bucket, now int64) {
 	window := b.Spec.Window.Microseconds()
-	elapsed := max(0, now-t.since)
-	regained := math.Floor(t.earned(elapsed) / float64(window))
+	regained := math.Floor(t.earned(now) / float64(window))
 	if regained >= float64(t.taken) {
+		*t = tokenBucket{}
+	} else {
+		// Folding whole windows into since keeps the numbers small.
+		windows := max(0, now-t.since) / window
+		t.since += windows * window
+		t.taken -= windows * t.rate
+		t.regained = int64(regained) - windows*t.rate
+	}
+	t.followLimit(b, now)
+}
+
+// followLimit takes the rate from the limit. A bucket that is in use keeps the part of a token that it has earned.
+func (t *tokenBucket) followLimit(b *store.Bucket, now int64) {
+	if t.used() == 0 {
 		*t = tokenBucket{since: now, rate: max(b.Limit, 1)}
 		return
 	}
-	// Folding whole windows into since keeps the numbers small.
-	windows := elapsed / window
-	t.since += windows * window
-	t.taken -= windows * t.rate
-	t.regained = int64(regained) - windows*t.rate
-	if b.Limit != t.rate && b.Limit > 0 && b.Mode != store.Peek {
-		t.changeRate(b.Limit, window, now)
+	setsRate := b.Limit > 0 && b.Mode != store.Peek
+	if setsRate && b.Limit != t.rate {
+		headStart := math.Mod(t.earned(now), float64(b.Spec.Window.Microseconds()))
+		*t = tokenBucket{since: max(now, t.since), taken: t.used(), rate: b.Limit, headStart: int64(headStart)}
 	}
 }
 
-// The conversion rounds the product, as Lua does, where the compiler might fuse it with the sum.
-func (t *tokenBucket) earned(elapsed int64) float64 {
-	return float64(float64(elapsed)*float64(t.rate)) + float64(t.headStart)
-}
-
-func (t *tokenBucket) changeRate(rate, window, now int64) {
-	towardNextToken := math.Mod(t.earned(max(0, now-t.since)), float64(window))
-	*t = tokenBucket{since: max(now, t.since), taken: t.used(), rate: rate, headStart: int64(towardNextToken)}
-}
-
 func (t *tokenBucket) used() int64 { return max(0, t.taken-t.regained) }
+
+func (t *tokenBucket) returnOf(b *store.Bucket, amount int64) int64 {
+	parts := product(t.regained+amount, b.Spec.Window.Microseconds()) - float64(t.headStart)
+	refill := math.Ceil(parts / float64(t.rate))
+	return t.since + int64(min(refill, float64(longestRefill.Microseconds())))
+}
 
 func (t *tokenBucket) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) { t.taken += cost }
 
 func (t *tokenBucket) refund(cost int64, _ store.Lease) { t.taken -= min(cost, t.used()) }
 
-func (t *tokenBucket) returnOf(b *store.Bucket, amount int64) int64 {
-	parts := float64(float64(t.regained+amount)*float64(b.Spec.Window.Microseconds())) - float64(t.headStart)
-	elapsed := math.Ceil(parts / float64(t.rate))
-	return t.since + int64(min(elapsed, float64(2*store.MaxWindow.Microseconds())))
+func (t *tokenBucket) bytes() int {
+	const allocated = 48 // Go rounds its 40 bytes up to this.
+	return allocated
 }
-
-func (t *tokenBucket) bytes() int { return 48 }

@@ -8,15 +8,13 @@ import (
 )
 
 const (
-	// maxDebts bounds what a replica owes to about 40 MB. The lanes share it equally.
+	// maxDebts bounds what a replica owes to about 40 MB. The shards share it equally.
 	maxDebts = 100_000
-	// mergedSpans is into how many spans a window is cut. A bucket's charges within one span are one debt,
+	// spansInWindow is into how many spans a window is cut. A bucket's charges within one span are one debt,
 	// so usage that is paid late returns at most one span later than it would have.
-	mergedSpans = 32
+	spansInWindow = 32
 	// sweepEvery keeps a queue that stays full from being searched for each debt.
 	sweepEvery = time.Second
-
-	day = 24 * time.Hour
 )
 
 // debt is a Record or a Refund that the server has yet to get.
@@ -27,151 +25,169 @@ type debt struct {
 	due time.Time
 }
 
-func (d *debt) isRelease() bool { return d.bucket.Spec.Algorithm == store.InFlight }
+// operation is the debt as it goes in a batch.
+func (d *debt) operation() *operation {
+	op := new(operation)
+	op.Buckets = []store.Bucket{d.bucket}
+	op.Lease = d.lease
+	op.Due = d.due
+	return op
+}
+
+func debtOf(op *operation) debt { return debt{bucket: op.Buckets[0], lease: op.Lease, due: op.Due} }
+
+func (d *debt) isRefund() bool { return d.bucket.Mode == store.Refund }
 
 // hasLapsed reports whether the usage that the debt is about has returned, so that paying it would change nothing.
 func (d *debt) hasLapsed(now time.Time) bool {
-	rule, age := d.bucket.Spec, now.Sub(d.due)
-	switch rule.Algorithm {
+	spec := d.bucket.Spec
+	age := now.Sub(d.due)
+	switch spec.Algorithm {
 	case store.TokenBucket:
-		regained := float64(age) / float64(rule.Window) * float64(d.bucket.Limit)
+		regained := float64(age) / float64(spec.Window) * float64(d.bucket.Limit)
 		return regained >= float64(d.bucket.Cost)
 	case store.Month, store.Year:
 		// Their Window is the usual length, and some are a day longer.
-		return age >= rule.Window+day
+		return age >= spec.Window+store.Day
 	default:
-		return age >= rule.Window
+		return age >= spec.Window
 	}
 }
 
-// absorb adds a later debt on the same bucket to this one, if they can be paid as one.
-func (d *debt) absorb(later *debt) bool {
-	rule := d.bucket.Spec
+// canMerge reports whether this and a later debt on the same bucket can be paid as one.
+func (d *debt) canMerge(later *debt) bool {
+	spec := d.bucket.Spec
 	switch {
-	case d.bucket.Mode != later.bucket.Mode, d.isRelease():
+	case d.bucket.Mode != later.bucket.Mode, countsSlots(&d.bucket):
 		return false
-	case d.bucket.Mode == store.Refund:
-		if !d.due.Equal(later.due) {
-			return false
-		}
-	case rule.Algorithm == store.TokenBucket:
-		// The bucket regains from the first charge on, unless that has all come back.
-		if d.hasLapsed(later.due) {
-			*d = *later
-			return true
-		}
-	case spanOf(rule, d.due) != spanOf(rule, later.due):
-		return false
-	case later.due.After(d.due):
+	case d.isRefund():
+		return d.due.Equal(later.due)
+	case spec.Algorithm == store.TokenBucket:
+		return true
+	default:
+		return spanOf(spec, d.due) == spanOf(spec, later.due)
+	}
+}
+
+// merge adds a later debt to this one. The sum is due with the later, so that nothing returns too soon.
+// A token bucket is the exception: it regains from its first charge on, unless that has all come back.
+func (d *debt) merge(later *debt) {
+	isTokenCharge := d.bucket.Spec.Algorithm == store.TokenBucket && !d.isRefund()
+	if isTokenCharge && d.hasLapsed(later.due) {
+		*d = *later
+		return
+	}
+	if !isTokenCharge && later.due.After(d.due) {
 		d.due = later.due
 	}
-	d.bucket.Cost = min(d.bucket.Cost+later.bucket.Cost, 2*store.MaxAmount)
-	return true
+	d.bucket.Cost = min(d.bucket.Cost+later.bucket.Cost, store.MaxUsed)
 }
 
 // spanOf numbers the spans so that none crosses the end of a calendar window.
-func spanOf(rule *store.Spec, instant time.Time) int64 {
-	length := rule.Window / mergedSpans
-	if rule.Algorithm == store.Aligned {
-		length = rule.Window
-	} else if rule.Algorithm.FollowsCalendar() {
-		length = day
+func spanOf(spec *store.Spec, instant time.Time) int64 {
+	length := spec.Window / spansInWindow
+	if spec.Algorithm == store.Aligned {
+		length = spec.Window
+	} else if spec.Algorithm.FollowsCalendar() {
+		length = store.Day
 	}
 	return instant.UnixMicro() / length.Microseconds()
 }
 
-func (d *debt) job() *job {
-	return &job{Op: store.Op{Buckets: []store.Bucket{d.bucket}, Lease: d.lease}, due: d.due}
-}
-
-func debtOf(j *job) debt { return debt{j.Buckets[0], j.Lease, j.due} }
-
-// debts is one lane's bounded queue of them. Those on one bucket keep their order.
-type debts struct {
-	byBucket    map[store.ID][]debt
-	count, most int
-	sweptAt     time.Time
+// debtQueue is one shard's debts. Those on one bucket keep their order.
+type debtQueue struct {
+	byBucket        map[store.ID][]debt
+	count, capacity int
+	sweptAt         time.Time
 	// mayHaveRefunds spares a search of the whole queue for each call to a full server.
 	mayHaveRefunds bool
 }
 
 // add returns false when there is no room.
-func (q *debts) add(d debt, now time.Time) bool {
-	earlier := q.byBucket[d.bucket.ID]
-	if len(earlier) > 0 && earlier[len(earlier)-1].absorb(&d) {
-		return true
+func (q *debtQueue) add(d debt, now time.Time) bool {
+	id := d.bucket.ID
+	if earlier := q.byBucket[id]; len(earlier) > 0 {
+		if last := &earlier[len(earlier)-1]; last.canMerge(&d) {
+			last.merge(&d)
+			return true
+		}
 	}
-	if q.count >= q.most && now.Sub(q.sweptAt).Abs() >= sweepEvery {
+	if q.count >= q.capacity && now.Sub(q.sweptAt).Abs() >= sweepEvery {
 		q.dropLapsed(now)
 	}
-	if q.count >= q.most {
+	if q.count >= q.capacity {
 		return false
 	}
-	q.mayHaveRefunds = q.mayHaveRefunds || d.bucket.Mode == store.Refund
-	q.set(d.bucket.ID, append(q.byBucket[d.bucket.ID], d))
+	q.mayHaveRefunds = q.mayHaveRefunds || d.isRefund()
+	q.set(id, append(q.byBucket[id], d))
 	return true
 }
 
-// putBack returns debts that were taken and not paid, whether or not there is room.
-func (q *debts) putBack(unpaid []*job) {
-	for _, j := range slices.Backward(unpaid) {
-		d := debtOf(j)
-		q.mayHaveRefunds = q.mayHaveRefunds || d.bucket.Mode == store.Refund
+// putBack returns debts that were taken and not paid to the front, whether or not there is room.
+func (q *debtQueue) putBack(unpaid []debt) {
+	for _, d := range slices.Backward(unpaid) {
+		q.mayHaveRefunds = q.mayHaveRefunds || d.isRefund()
 		q.set(d.bucket.ID, slices.Insert(q.byBucket[d.bucket.ID], 0, d))
 	}
 }
 
-func (q *debts) set(id store.ID, list []debt) {
-	q.count += len(list) - len(q.byBucket[id])
+// set replaces a bucket's debts.
+func (q *debtQueue) set(id store.ID, debts []debt) {
+	q.count += len(debts) - len(q.byBucket[id])
 	switch {
 	case q.count == 0:
 		// A map keeps its room, and a large empty one is slow to go through.
 		q.byBucket = nil
-	case len(list) == 0:
+	case len(debts) == 0:
 		delete(q.byBucket, id)
 	case q.byBucket == nil:
-		q.byBucket = map[store.ID][]debt{id: list}
+		q.byBucket = map[store.ID][]debt{id: debts}
 	default:
-		q.byBucket[id] = list
+		q.byBucket[id] = debts
 	}
 }
 
-func (q *debts) dropLapsed(now time.Time) {
+func (q *debtQueue) dropLapsed(now time.Time) {
 	q.sweptAt = now
-	for id, list := range q.byBucket {
-		q.set(id, slices.DeleteFunc(list, func(d debt) bool { return d.hasLapsed(now) }))
+	for id, debts := range q.byBucket {
+		q.set(id, slices.DeleteFunc(debts, func(d debt) bool { return d.hasLapsed(now) }))
 	}
 }
 
-// takeAny adds up to so many debts to a batch.
-func (q *debts) takeAny(b *batch, most int) {
+// takeAny moves as many debts to the batch as there is room for.
+func (q *debtQueue) takeAny(b *batch, room int) {
 	if b.serverIsFull && !q.mayHaveRefunds {
 		return
 	}
-	end := len(b.jobs) + most
 	for id := range q.byBucket {
-		q.take(id, b, end)
-		if len(b.jobs) == end {
+		room -= q.take(id, b, room)
+		if room == 0 {
 			return
 		}
 	}
 	q.mayHaveRefunds = false
 }
 
-// takeOn is takeAny for the debts on these buckets.
-func (q *debts) takeOn(buckets []store.Bucket, b *batch, most int) {
-	end := len(b.jobs) + most
-	for i := range buckets {
-		q.take(buckets[i].ID, b, end)
+// takeOn is takeAny for the debts on these buckets. It returns how many it took.
+func (q *debtQueue) takeOn(buckets []store.Bucket, b *batch, room int) (taken int) {
+	if q.count == 0 {
+		return 0
 	}
+	for i := range buckets {
+		taken += q.take(buckets[i].ID, b, room-taken)
+	}
+	return taken
 }
 
-// take stops at a charge that a full server would not take.
-func (q *debts) take(id store.ID, b *batch, end int) {
-	list := q.byBucket[id]
-	for len(list) > 0 && len(b.jobs) < end && (!b.serverIsFull || list[0].bucket.Mode == store.Refund) {
-		b.jobs = append(b.jobs, list[0].job())
-		list = list[1:]
+// take moves one bucket's debts, oldest first. It stops at a charge that a full server would not take.
+func (q *debtQueue) take(id store.ID, b *batch, room int) (taken int) {
+	debts := q.byBucket[id]
+	for ; taken < min(len(debts), room); taken++ {
+		if b.serverIsFull && !debts[taken].isRefund() {
+			break
+		}
+		b.operations = append(b.operations, debts[taken].operation())
 	}
-	q.set(id, list)
+	q.set(id, debts[taken:])
+	return taken
 }

@@ -2,9 +2,9 @@ package redis
 
 import (
 	"context"
-	"time"
 
 	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
 	"envoy-rls/store/storetest"
 )
 
@@ -12,60 +12,64 @@ import (
 const (
 	MaxQueued    = maxQueued
 	MaxDebts     = maxDebts
-	MaxSightings = maxSightings
+	MaxSnapshots = maxSnapshots
 	BatchBuckets = batchBuckets
 )
 
-// Place puts a bucket in the lane with this number.
-func (s *Store) Place(b *store.Bucket, lane int) {
+// Place puts a bucket on the shard with this number.
+func (s *Store) Place(b *store.Bucket, shard int) {
 	b.ID = s.Identify(b)
-	b.ID[0] += uint64(lane - tagOf(b.ID))
+	b.ID[0] += uint64(shard - script.TagOf(b.ID))
 }
 
-// Queued is how many jobs wait in all lanes.
-func (s *Store) Queued() (jobs int) {
-	for _, l := range s.lanes {
-		l.mu.Lock()
-		jobs += len(l.queue)
-		l.mu.Unlock()
+// Queued is how many operations wait for all shards.
+func (s *Store) Queued() (queued int) {
+	for _, sh := range s.shards {
+		sh.mu.Lock()
+		queued += len(sh.queue)
+		sh.mu.Unlock()
 	}
-	return jobs
+	return queued
 }
 
-// DecideTogether sends each run of operations that lie in one lane as one call, and remembers no refusal.
-func (s *Store) DecideTogether(ctx context.Context, ops []storetest.DatedOp) (results []store.Result, err error) {
-	var all []*job
-	for _, op := range ops {
-		j := newJob(op.Op, s.now())
-		j.due, j.Deadline = op.Due, time.Now().Add(defaultWait)
-		for _, b := range op.Buckets {
-			b.ID = s.Identify(&b)
-			j.Buckets = append(j.Buckets, b)
-		}
-		all = append(all, j)
+// DecideTogether sends each run of operations that lie on one shard as one call, and remembers no refusal.
+func (s *Store) DecideTogether(ctx context.Context, dated []storetest.DatedOp) ([]store.Result, error) {
+	var ops []*operation
+	for _, d := range dated {
+		op := s.prepare(d.Op)
+		op.Due = d.Due
+		ops = append(ops, op)
 	}
-	for len(results) < len(all) {
-		rest := all[len(results):]
-		lane := s.soleLane(rest[0])
-		if lane == nil {
-			result, err := s.decideAcrossLanes(ctx, rest[0])
-			if err != nil {
-				return nil, err
-			}
-			results = append(results, result)
-			continue
-		}
-		var b batch
-		for len(b.jobs) < len(rest) && s.soleLane(rest[len(b.jobs)]) == lane {
-			b.jobs = append(b.jobs, rest[len(b.jobs)])
-		}
-		a, err := lane.exchange(ctx, &b, newEncoder(&s.keys, lane.tag))
+	var results []store.Result
+	for len(results) < len(ops) {
+		more, err := s.decideFirstRun(ctx, ops[len(results):])
 		if err != nil {
 			return nil, err
 		}
-		for _, j := range b.jobs {
-			results = append(results, a.next(j, false).result)
+		results = append(results, more...)
+	}
+	return results, nil
+}
+
+func (s *Store) decideFirstRun(ctx context.Context, ops []*operation) (results []store.Result, err error) {
+	sh := s.soleShard(ops[0])
+	if sh == nil {
+		result, err := s.decideAcrossShards(ctx, ops[0])
+		return []store.Result{result}, err
+	}
+	var b batch
+	for _, op := range ops {
+		if s.soleShard(op) != sh {
+			break
 		}
+		b.operations = append(b.operations, op)
+	}
+	reply, err := s.call(ctx, &b, script.NewCodec(s.keys, sh.tag))
+	if err != nil {
+		return nil, err
+	}
+	for op, states := range b.withStates(reply) {
+		results = append(results, b.answerOf(op, states, reply.Now).result)
 	}
 	return results, nil
 }

@@ -13,76 +13,102 @@ import (
 const (
 	// localBytes holds about 120,000 light callers.
 	localBytes = 24 << 20
-	// strayMemory is for how long one stray release shows that they stray.
-	strayMemory = time.Minute
+	// foreignReleaseLife is for how long a release of another replica's slot stops this one from counting slots.
+	foreignReleaseLife = time.Minute
 )
 
-// local is what this replica has admitted by itself. It is kept after it is paid to the server,
+// localCounts is what this replica has admitted by itself. It is kept after it is paid to the server,
 // so that a second failure within a window gives nobody a second budget.
-type local struct {
+type localCounts struct {
 	counts *memory.Store
-	now    func() time.Time
-	// strayAt is when a release last came for another replica's slot, in Unix microseconds.
-	strayAt atomic.Int64
+	clock  *clock
+	// foreignReleaseAt is when a release last came for another replica's slot, in Unix microseconds.
+	foreignReleaseAt atomic.Int64
 }
 
-func newLocal(now func() time.Time) *local {
-	return &local{counts: memory.New(memory.Options{MaxBytes: localBytes, Clock: now}), now: now}
-}
-
-// releasesStray reports whether the gateway sends a release to any replica, and not to the one that gave the slot.
-// A slot that is taken here may then never be freed here, and would lock its caller out.
-func (l *local) releasesStray() bool {
-	return l.now().Sub(time.UnixMicro(l.strayAt.Load())) < strayMemory
+func newLocalCounts(c *clock) *localCounts {
+	return &localCounts{counts: memory.New(memory.Options{MaxBytes: localBytes, Clock: c.serverNow}), clock: c}
 }
 
 // decide judges the buckets, and charges those that the verdict so far and its own allow.
-func (l *local) decide(ctx context.Context, buckets []store.Bucket, lease store.Lease, soFar verdict) store.Result {
+func (l *localCounts) decide(
+	ctx context.Context, buckets []store.Bucket, lease store.Lease, verdictSoFar store.Verdict,
+) store.Result {
 	buckets = slices.Clone(buckets)
 	var uncounted []int
 	for i := range buckets {
 		b := &buckets[i]
-		switch {
-		case freedAtAnyMoment(b) && b.Mode != store.Refund && b.Limit > 0 && l.releasesStray():
-			b.Mode = store.Peek
+		if l.cannotCount(b) {
 			uncounted = append(uncounted, i)
-		case b.Mode == store.Take && soFar == refused, b.Mode == store.Shadow && soFar != allFit:
+			b.Mode = store.Peek
+		} else if isRuledOut(b, verdictSoFar) {
 			b.Mode = store.Peek
 		}
 	}
-	result, _ := l.counts.Decide(ctx, store.Op{Buckets: buckets, Lease: lease}) // Memory never fails.
+	result := l.apply(ctx, lease, buckets...)
 	for _, i := range uncounted {
 		result.States[i] = unknownState
 	}
 	return result
 }
 
-// lowerTo follows a reset or a refund, so that the next failure does not refuse a caller for usage that is gone.
-func (l *local) lowerTo(b store.Bucket, used int64) {
-	if freedAtAnyMoment(&b) {
-		return
-	}
-	b.Mode = store.Peek
-	b.Cost = l.decide(context.Background(), []store.Bucket{b}, 0, allFit).States[0].Used - used
-	if b.Cost > 0 {
-		b.Mode = store.Refund
-		l.decide(context.Background(), []store.Bucket{b}, 0, allFit)
+// isRuledOut reports whether the verdict so far already forbids the bucket's charge.
+func isRuledOut(b *store.Bucket, verdict store.Verdict) bool {
+	switch b.Mode {
+	case store.Take:
+		return verdict == store.Refused
+	case store.Shadow:
+		return verdict != store.AllFit
+	default:
+		return false
 	}
 }
 
-// release frees the job's slots here too, in case they were taken during a failure that is over.
-func (l *local) release(ctx context.Context, j *job) {
-	var slots []store.Bucket
-	for i := range j.Buckets {
-		if b := &j.Buckets[i]; b.Mode == store.Refund && freedAtAnyMoment(b) {
-			slots = append(slots, *b)
+func (l *localCounts) apply(ctx context.Context, lease store.Lease, buckets ...store.Bucket) store.Result {
+	result, _ := l.counts.Decide(ctx, store.Op{Buckets: buckets, Lease: lease}) // Memory never fails.
+	return result
+}
+
+// cannotCount reports whether the bucket asks for a slot while the gateway sends releases to any replica.
+// A slot that is taken here may then never be freed here, and would lock its caller out.
+func (l *localCounts) cannotCount(b *store.Bucket) bool {
+	mayGetSlot := countsSlots(b) && b.Mode != store.Refund && b.Limit > 0
+	if !mayGetSlot {
+		return false
+	}
+	lastForeignRelease := time.UnixMicro(l.foreignReleaseAt.Load())
+	return l.clock.serverNow().Sub(lastForeignRelease) < foreignReleaseLife
+}
+
+// lowerTo follows a reset or a refund, so that the next failure does not refuse a caller for usage that is gone.
+func (l *localCounts) lowerTo(b store.Bucket, used int64) {
+	if countsSlots(&b) {
+		return
+	}
+	const noLease = 0
+	b.Mode = store.Peek
+	usedHere := l.apply(context.Background(), noLease, b).States[0].Used
+	if usedHere > used {
+		b.Mode = store.Refund
+		b.Cost = usedHere - used
+		l.apply(context.Background(), noLease, b)
+	}
+}
+
+// release frees the operation's slots here too, in case they were taken during a failure that is over.
+func (l *localCounts) release(ctx context.Context, op *operation) {
+	var releases []store.Bucket
+	for i := range op.Buckets {
+		if b := &op.Buckets[i]; b.Mode == store.Refund && countsSlots(b) {
+			releases = append(releases, *b)
 		}
 	}
-	switch {
-	case len(slots) == 0:
-	case j.Lease.IsOwn():
-		l.decide(ctx, slots, j.Lease, allFit)
-	default:
-		l.strayAt.Store(l.now().UnixMicro())
+	if len(releases) == 0 {
+		return
+	}
+	if op.Lease.IsOwn() {
+		l.apply(ctx, op.Lease, releases...)
+	} else {
+		l.foreignReleaseAt.Store(l.clock.serverNow().UnixMicro())
 	}
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
 )
 
 const (
-	// maxSightings bounds the memory of refusals to about 25 MB. The least recently used are forgotten first.
-	maxSightings = 100_000
+	// maxSnapshots bounds the memory of refusals to about 25 MB. The least recently used are forgotten first.
+	maxSnapshots = 100_000
 	// RefusalLife is how long a refusal is repeated without asking a server that answers.
 	// So it is how soon a reset, or a refund through another replica, shows.
 	RefusalLife = 250 * time.Millisecond
@@ -20,181 +21,226 @@ const (
 	renewAfter = 200 * time.Millisecond
 )
 
-// refusals remembers the buckets that are full, and the others of the operations that they refused.
+// refusals remembers the buckets that are full, and the other buckets of the operations that they refused.
+// It is asked at three points, which differ in how old a snapshot may be:
+//
+//	recent        before an operation is queued   up to RefusalLife
+//	sinceItBegan  before it is sent               newer than the operation
+//	stillFull     when the server did not answer  any age
 type refusals struct {
-	store *Store
+	clock *clock
+	local *localCounts
 
 	mu        sync.Mutex
-	sightings *simplelru.LRU[store.ID, *sighting]
+	snapshots *simplelru.LRU[store.ID, *snapshot]
 }
 
-func newRefusals(s *Store) *refusals {
-	sightings, _ := simplelru.NewLRU[store.ID, *sighting](maxSightings, nil) // It fails only for a size below 1.
-	return &refusals{store: s, sightings: sightings}
+func newRefusals(c *clock, local *localCounts) *refusals {
+	snapshots, _ := simplelru.NewLRU[store.ID, *snapshot](maxSnapshots, nil) // It fails only for a size below 1.
+	return &refusals{clock: c, local: local, snapshots: snapshots}
 }
 
-// learn takes the answer to a batch.
-func (r *refusals) learn(b *batch, a answer, askedAt time.Time) {
-	states, learnedAt := a.states, r.store.now()
+// learn takes the reply to a batch.
+func (r *refusals) learn(sent *batch, reply script.Reply, askedAt time.Time) {
+	learnedAt := r.clock.now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, j := range b.jobs {
-		wasRefused := j.earlier.after(j.Buckets, states) == refused
-		for i := range j.Buckets {
-			bucket, state := &j.Buckets[i], states[i]
-			isFull := state.Used >= bucket.Capacity() && !freedAtAnyMoment(bucket)
-			known, _ := r.sightings.Peek(bucket.ID)
-			switch {
-			case known == nil && (wasRefused || isFull):
-				known = new(sighting)
-				r.sightings.Add(bucket.ID, known)
-			case known == nil:
-				continue
-			case bucket.Mode == store.Record && j.isDebt():
-				// The sighting has counted this already, and perhaps more that is not paid yet.
-				continue
-			case !b.serverIsFull && known.showsRefund(state, learnedAt):
-				r.store.local.lowerTo(*bucket, state.Used)
-			case bucket.Mode == store.Record && known.isStillWaiting(learnedAt):
-				// More usage leaves a refusal true, and says nothing of its wait.
-				known.state.Used = state.Used
+	for op, states := range sent.withStates(reply) {
+		wasRefused := op.VerdictSoFar.After(op.Buckets, states) == store.Refused
+		for i, state := range states {
+			b := &op.Buckets[i]
+			known, _ := r.snapshots.Peek(b.ID)
+			if known == nil && !wasRefused && !isFull(b, state) {
 				continue
 			}
-			*known = sighting{
-				demand: demandOf(bucket), state: state, seenAt: a.now, askedAt: askedAt, learnedAt: learnedAt,
-				refused:    !state.Fits && bucket.Mode.Refuses() && !j.repeats(i),
-				newDemands: known.newDemands,
+			latest := snapshot{
+				demand:     demandOf(b),
+				state:      state,
+				serverTime: reply.Now,
+				askedAt:    askedAt,
+				learnedAt:  learnedAt,
+				refused:    !state.Fits && b.Mode.Refuses() && !op.Repeats(i),
 			}
+			r.update(known, latest, sent, op, b)
 		}
-		states = states[len(j.Buckets):]
 	}
 }
 
-// freedAtAnyMoment reports whether the bucket's wait says nothing about when it will have room.
-func freedAtAnyMoment(b *store.Bucket) bool { return b.Spec.Algorithm == store.InFlight }
+func isFull(b *store.Bucket, state store.State) bool {
+	return state.Used >= b.Capacity() && !countsSlots(b)
+}
 
-// recent repeats a refusal of the last moments. In its place it may choose the job to renew that refusal,
-// which is then repeated to others until endRenewal.
-func (r *refusals) recent(j *job) (result store.Result, known bool, renewing *sighting) {
-	isRecent := func(s *sighting, b *store.Bucket) bool {
-		return (j.began.Sub(s.learnedAt) < RefusalLife || s.beingRenewed) && !freedAtAnyMoment(b)
+// update puts the latest snapshot of a bucket in place of the known one, which may be nil.
+func (r *refusals) update(known *snapshot, latest snapshot, sent *batch, op *operation, b *store.Bucket) {
+	switch {
+	case known == nil:
+		known = new(snapshot)
+		r.snapshots.Add(b.ID, known)
+	case b.Mode == store.Record && op.isDebt():
+		// The known one has counted this already, and perhaps more that is not paid yet.
+		return
+	case !sent.serverIsFull && known.showsRefund(latest.state, latest.learnedAt):
+		r.local.lowerTo(*b, latest.state.Used)
+	case b.Mode == store.Record && known.isStillWaiting(latest.learnedAt):
+		// More usage leaves a refusal true, and says nothing of its wait.
+		known.state.Used = latest.state.Used
+		return
+	}
+	latest.exactWaits = known.exactWaits
+	*known = latest
+}
+
+// recall is what the recent refusals say of an operation.
+type recall struct {
+	// isRefused means that the result stands for the server's.
+	isRefused bool
+	result    store.Result
+	// toRenew is a refusal that this operation is chosen to ask about. It is repeated to others until endRenewal.
+	toRenew *snapshot
+}
+
+// recent repeats a refusal of the last moments.
+func (r *refusals) recent(op *operation) recall {
+	isRecent := func(s *snapshot, b *store.Bucket) bool {
+		isAlive := op.began.Sub(s.learnedAt) < RefusalLife || s.beingRenewed
+		return isAlive && !countsSlots(b)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	refusal := r.refusalOf(j, j.began, isRecent)
+	refusal := r.findRefusal(op, op.began, isRecent)
 	if refusal == nil {
-		return store.Result{}, false, nil
+		return recall{}
 	}
-	if !refusal.beingRenewed && j.began.Sub(refusal.learnedAt) >= renewAfter {
+	if !refusal.beingRenewed && op.began.Sub(refusal.learnedAt) >= renewAfter {
 		refusal.beingRenewed = true
-		return store.Result{}, false, refusal
+		return recall{toRenew: refusal}
 	}
-	result, known = r.repeat(j, j.began, isRecent)
-	return result, known, nil
+	result, isRefused := r.repeat(op, op.began, isRecent)
+	return recall{isRefused: isRefused, result: result}
 }
 
-func (r *refusals) endRenewal(s *sighting) {
+func (r *refusals) endRenewal(s *snapshot) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.beingRenewed = false
 }
 
-// sinceItBegan repeats a refusal that the server gave while the job waited in the queue. That is exact even for
-// slots, since the job could have been in that call. So a flood from one caller takes one batch, however large it is.
-func (r *refusals) sinceItBegan(j *job) (store.Result, bool) {
-	isNewer := func(s *sighting, _ *store.Bucket) bool { return s.askedAt.After(j.began) }
+// sinceItBegan repeats a refusal that the server gave while the operation waited in the queue. That is exact even
+// for slots, since the operation could have been in that call. So one caller's flood takes one batch, however large.
+func (r *refusals) sinceItBegan(op *operation) (result store.Result, isRefused bool) {
+	isNewer := func(s *snapshot, _ *store.Bucket) bool { return s.askedAt.After(op.began) }
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.sightings.Len() == 0 {
+	if r.snapshots.Len() == 0 {
 		return store.Result{}, false
 	}
-	now := r.store.now()
-	if r.refusalOf(j, now, isNewer) == nil {
+	now := r.clock.now()
+	if r.findRefusal(op, now, isNewer) == nil {
 		return store.Result{}, false
 	}
-	return r.repeat(j, now, isNewer)
+	return r.repeat(op, now, isNewer)
 }
 
-// trust says whether a sighting is new enough to stand for the server's answer.
-type trust func(*sighting, *store.Bucket) bool
-
-// refusalOf finds a sighting that refuses the job. Where that can only give the least wait, as for another cost,
-// the server is asked a few times a second, so that only a flood gets a wait that is too short.
-func (r *refusals) refusalOf(j *job, now time.Time, trusted trust) *sighting {
-	var inexact *sighting
-	for i := range j.Buckets {
-		b := &j.Buckets[i]
-		s, known := r.sightings.Get(b.ID)
-		switch {
-		case !known || !b.Mode.Refuses() || !trusted(s, b) || now.Before(s.askedAt):
-		case s.repeatsExactly(b, now):
-			return s
-		case inexact == nil && !s.stateFor(b, now).Fits:
-			inexact = s
-		}
-	}
-	if inexact == nil || inexact.newDemands.allow(now) {
-		return nil
-	}
-	return inexact
-}
-
-// hasRefused reports whether one of the buckets did when it was last asked, however long ago.
-func (r *refusals) hasRefused(buckets []store.Bucket) bool {
-	now := r.store.now()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.ContainsFunc(buckets, func(b store.Bucket) bool {
-		s, known := r.sightings.Peek(b.ID)
-		return known && s.isStillWaiting(now)
-	})
-}
-
-// repeat fails where only the server can give the whole answer.
-func (r *refusals) repeat(j *job, now time.Time, trusted trust) (store.Result, bool) {
-	states, serverNow := make([]store.State, len(j.Buckets)), r.store.serverTimeAt(now)
-	var charged []*sighting
-	var costs []int64
-	for i := range j.Buckets {
-		b := &j.Buckets[i]
-		if b.Mode == store.Refund || b.Mode == store.Clear || j.repeats(i) {
-			return store.Result{}, false
-		}
-		s, _ := r.sightings.Peek(b.ID)
-		states[i] = s.stateAt(b, now, serverNow)
-		outdated := s == nil || !trusted(s, b)
-		if outdated && (states[i].Fits || freedAtAnyMoment(b)) {
-			states[i] = unknownState
-		}
-		if b.Mode != store.Tally && b.Mode != store.Record {
-			continue
-		}
-		if outdated || states[i].Unknown {
-			return store.Result{}, false
-		}
-		charged, costs = append(charged, s), append(costs, b.Cost)
-	}
-	for i, s := range charged {
-		s.state.Used = min(s.state.Used+costs[i], 2*store.MaxAmount)
-	}
-	return store.Result{Now: serverNow, States: states, Remembered: true}, true
-}
-
-// stillFull is for when the server cannot be asked, so a sighting of any age counts.
-// The buckets that are not known to refuse are unknown.
+// stillFull is for when the server cannot be asked. The buckets that are not known to refuse are unknown.
 func (r *refusals) stillFull(buckets []store.Bucket) store.Result {
-	now := r.store.now()
-	serverNow := r.store.serverTimeAt(now)
+	now := r.clock.now()
+	serverNow := r.clock.onServer(now)
 	states := make([]store.State, len(buckets))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range buckets {
 		b := &buckets[i]
-		s, _ := r.sightings.Get(b.ID)
+		s, _ := r.snapshots.Get(b.ID)
 		states[i] = s.stateAt(b, now, serverNow)
-		if states[i].Fits || !b.Mode.Refuses() || freedAtAnyMoment(b) {
+		if states[i].Fits || !b.Mode.Refuses() || countsSlots(b) {
 			states[i] = unknownState
 		}
 	}
 	return store.Result{Now: serverNow, States: states}
+}
+
+// hasRefused reports whether one of the buckets refused when it was last asked, with a wait that is not over.
+func (r *refusals) hasRefused(buckets []store.Bucket) bool {
+	now := r.clock.now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(buckets, func(b store.Bucket) bool {
+		s, known := r.snapshots.Peek(b.ID)
+		return known && s.isStillWaiting(now)
+	})
+}
+
+// freshness says whether a snapshot is new enough to stand for the server's answer.
+type freshness func(*snapshot, *store.Bucket) bool
+
+// findRefusal finds a snapshot that refuses the operation. Where that can only give the least wait, as for another
+// cost, the first few in each second go to the server instead. So only a flood gets a wait that is too short.
+func (r *refusals) findRefusal(op *operation, now time.Time, isFresh freshness) *snapshot {
+	var inexact *snapshot
+	for i := range op.Buckets {
+		b := &op.Buckets[i]
+		s, known := r.snapshots.Get(b.ID)
+		if !known || !b.Mode.Refuses() {
+			continue
+		}
+		if !isFresh(s, b) || now.Before(s.askedAt) {
+			continue
+		}
+		if s.repeatsExactly(b, now) {
+			return s
+		}
+		if inexact == nil && !s.judge(b, now).Fits {
+			inexact = s
+		}
+	}
+	if inexact == nil {
+		return nil
+	}
+	askedInThisSecond := inexact.exactWaits.add(now)
+	if askedInThisSecond <= exactWaitsInSecond {
+		return nil
+	}
+	return inexact
+}
+
+// repeat makes the result of an operation that a snapshot refuses. It fails where only the server can give all of it.
+func (r *refusals) repeat(op *operation, now time.Time, isFresh freshness) (store.Result, bool) {
+	serverNow := r.clock.onServer(now)
+	states := make([]store.State, len(op.Buckets))
+	for i := range op.Buckets {
+		b := &op.Buckets[i]
+		if b.Mode == store.Refund || b.Mode == store.Clear || op.Repeats(i) {
+			return store.Result{}, false
+		}
+		state, isEnough := r.rememberedState(b, now, serverNow, isFresh)
+		if !isEnough {
+			return store.Result{}, false
+		}
+		states[i] = state
+	}
+	// These charges reach the server later, as debts. The next refusal must show them already.
+	for i := range op.Buckets {
+		if b := &op.Buckets[i]; b.Mode.AlwaysCharges() {
+			s, _ := r.snapshots.Peek(b.ID)
+			s.state.Used = min(s.state.Used+b.Cost, store.MaxUsed)
+		}
+	}
+	return store.Result{Now: serverNow, States: states, Remembered: true}, true
+}
+
+// rememberedState is for one bucket of an operation that is refused. A bucket that is charged even so needs a fresh
+// snapshot. For any other, an old one still shows that it is full, and it is enough to know nothing.
+func (r *refusals) rememberedState(
+	b *store.Bucket, now, serverNow time.Time, isFresh freshness,
+) (state store.State, isEnough bool) {
+	s, known := r.snapshots.Peek(b.ID)
+	state = s.stateAt(b, now, serverNow)
+	isOutdated := !known || !isFresh(s, b)
+	if b.Mode.AlwaysCharges() {
+		return state, !isOutdated && !state.Unknown
+	}
+	if isOutdated && (state.Fits || countsSlots(b)) {
+		return unknownState, true
+	}
+	return state, true
 }

@@ -152,7 +152,7 @@ func TestTheMemoryOfRefusalsIsBoundedAndKeepsWhoeverGoesOnAsking(t *testing.T) {
 	r.inTurn(2, under(store.NoFallback, idle))
 	r.inTurn(2, under(store.NoFallback, active))
 	const perOperation = 100
-	for first := 0; first < redis.MaxSightings; first += perOperation {
+	for first := 0; first < redis.MaxSnapshots; first += perOperation {
 		var buckets []store.Bucket
 		for i := range perOperation {
 			buckets = append(buckets, of(first+i, crowd))

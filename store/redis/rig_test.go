@@ -83,7 +83,7 @@ func newRig(t *testing.T, s setup) *rig {
 }
 
 func bucket(algorithm store.Algorithm, window time.Duration, limit int64) store.Bucket {
-	rule := storetest.NewRule(algorithm, window)
+	rule := storetest.NewSpec(algorithm, window)
 	return store.Bucket{Spec: rule, Limit: limit, Burst: limit, Cost: 1, Label: &store.Label{Limit: rule.Name}}
 }
 

@@ -4,95 +4,152 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"iter"
 	"time"
+
+	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
 )
 
-// trip is a call that is out.
-type trip struct {
-	batch
+// batch is the operations of one call.
+type batch struct {
+	operations []*operation
+	// serverIsFull makes the call look and refund, and charge nothing.
+	serverIsFull bool
+
 	sentAt time.Time
-	// allowance is how long its requests wait for the reply.
-	allowance time.Duration
+	// timeout is how long its requests wait for the reply.
+	timeout time.Duration
 }
 
-func (t *trip) overdueAt() time.Time { return t.sentAt.Add(t.allowance) }
+func (b *batch) overdueAt() time.Time { return b.sentAt.Add(b.timeout) }
 
-// roundTrip gives each job of the batch its final outcome, however long that takes.
-func (l *lane) roundTrip(t *trip, encoder *encoder) (late bool) {
-	b, askedAt := &t.batch, l.store.now()
-	a, err := l.exchange(l.store.closing, b, encoder)
-	if errors.Is(err, errFull) && !b.serverIsFull {
-		l.failed(err, t.sentAt)
-		b.serverIsFull = true
-		a, err = l.exchange(l.store.closing, b, encoder)
-	}
-	late, took := l.arrive(t), time.Since(t.sentAt)
-	if !late {
-		l.store.observer.RoundTrip(len(b.jobs), took, err)
-	}
-
-	if err != nil {
-		if !late {
-			l.failed(err, t.sentAt)
+// withStates yields each operation with its own share of the reply's states.
+func (b *batch) withStates(reply script.Reply) iter.Seq2[*operation, []store.State] {
+	return func(yield func(*operation, []store.State) bool) {
+		rest := reply.States
+		for _, op := range b.operations {
+			count := len(op.Buckets)
+			if !yield(op, rest[:count:count]) {
+				return
+			}
+			rest = rest[count:]
 		}
-		l.deliver(b, func(*job) outcome { return failedOutcome(err) })
-		return late
 	}
-	l.answered(took)
-	if !late {
-		l.store.learnTime(a.now)
-		l.store.refusals.learn(b, a, askedAt)
-	}
-	l.deliver(b, func(j *job) outcome { return a.next(j, b.serverIsFull) })
-	return late
 }
 
-// arrive reports whether the lane has stopped waiting for the trip.
-func (l *lane) arrive(t *trip) (late bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.out != t {
+// answerOf is what the script's reply means for one operation.
+func (b *batch) answerOf(op *operation, states []store.State, now time.Time) answer {
+	verdict := op.VerdictSoFar.After(op.Buckets, states)
+	result := store.Result{Admitted: verdict != store.Refused, Now: now, States: states}
+	if !b.serverIsFull {
+		return answer{result: result, effect: applied, verdict: verdict}
+	}
+	// A refusal holds on a full server too. A pass does not, since what others have passed since is not there.
+	if result.Admitted && op.hasMode(store.Take, store.Shadow, store.Tally, store.Record) {
+		return answer{err: errFull, effect: refundsOnly}
+	}
+	return answer{result: result, effect: refundsOnly}
+}
+
+// roundTrip gives each operation of the batch its final answer, however long that takes.
+// It reports whether the shard had stopped waiting by then.
+func (sh *shard) roundTrip(b *batch, codec *script.Codec) (wasOverdue bool) {
+	s := sh.store
+	askedAt := s.clock.now()
+	reply, err := s.call(s.lifetime, b, codec)
+	if errors.Is(err, errFull) && !b.serverIsFull {
+		sh.noteFailure(err, b.sentAt)
+		b.serverIsFull = true
+		reply, err = s.call(s.lifetime, b, codec)
+	}
+	wasOverdue = sh.takeBack(b)
+	took := time.Since(b.sentAt)
+
+	// An overdue batch has been reported as a failure already, and what its reply says may be out of date.
+	if !wasOverdue {
+		s.observer.RoundTrip(len(b.operations), took, err)
+	}
+	if err != nil {
+		if !wasOverdue {
+			sh.noteFailure(err, b.sentAt)
+		}
+		sh.deliverError(b, err)
+		return wasOverdue
+	}
+	sh.noteReply(took)
+	if !wasOverdue {
+		s.clock.learn(reply.Now)
+		s.refusals.learn(b, reply, askedAt)
+	}
+	sh.deliverReply(b, reply)
+	return wasOverdue
+}
+
+// takeBack ends the shard's wait for the batch, unless that has ended already.
+func (sh *shard) takeBack(b *batch) (wasOverdue bool) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if sh.out != b {
 		return true
 	}
-	l.out = nil
+	sh.out = nil
 	return false
 }
 
-func (l *lane) deliver(b *batch, outcomeOf func(*job) outcome) {
-	var unpaid []*job
-	for _, j := range b.jobs {
-		o := outcomeOf(j)
-		if !j.isDebt() {
-			j.outcomes <- o
-		} else if !l.closeDebt(j, &o) {
-			unpaid = append(unpaid, j)
-		}
+func (sh *shard) deliverReply(b *batch, reply script.Reply) {
+	var unpaid []debt
+	for op, states := range b.withStates(reply) {
+		unpaid = sh.deliver(op, b.answerOf(op, states, reply.Now), unpaid)
 	}
-	if len(unpaid) > 0 {
-		l.oweAgain(unpaid)
-	}
+	sh.oweAgain(unpaid)
 }
 
-// exchange makes a call and reads its reply.
-func (l *lane) exchange(ctx context.Context, b *batch, encoder *encoder) (a answer, err error) {
+func (sh *shard) deliverError(b *batch, err error) {
+	var unpaid []debt
+	for _, op := range b.operations {
+		unpaid = sh.deliver(op, answerFromError(err), unpaid)
+	}
+	sh.oweAgain(unpaid)
+}
+
+// deliver gives the answer to the request that waits for it. A debt has none, and joins the unpaid if it is still owed.
+func (sh *shard) deliver(op *operation, a answer, unpaid []debt) []debt {
+	if !op.isDebt() {
+		op.answers <- a
+		return unpaid
+	}
+	sent := debtOf(op)
+	isClosed := sh.store.closeDebt(&sent, &a)
+	if isClosed {
+		return unpaid
+	}
+	return append(unpaid, sent)
+}
+
+// call runs the script for a batch. A panic in it is an error, so that it costs one batch and not the process.
+func (s *Store) call(ctx context.Context, b *batch, codec *script.Codec) (reply script.Reply, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a call to the store panicked: %v", cause)
 		}
 	}()
-	callerTime := ""
-	if clock := l.store.options.Clock; clock != nil {
-		callerTime = strconv.FormatInt(clock().UnixMicro(), 10)
+	conditions := script.Conditions{ServerIsFull: b.serverIsFull}
+	if s.clock.replacement != nil {
+		conditions.Now = s.clock.replacement()
 	}
-	keys, arguments := encoder.encode(b, callerTime)
-	reply, err := run(ctx, l.store.server.Transport, keys, arguments)
+	codec.Begin(conditions)
+	for _, op := range b.operations {
+		codec.WriteOperation(&op.Operation)
+	}
+	keys, arguments := codec.Finish()
+	numbers, err := runScript(ctx, s.server.Transport, keys, arguments)
 	if err != nil {
-		return answer{}, err
+		return script.Reply{}, err
 	}
-	a, err = encoder.decode(b, reply)
-	for _, rule := range a.discarded {
-		l.store.observer.Discarded(rule.Name)
+	reply, err = codec.ReadReply(numbers)
+	for _, spec := range reply.Discarded {
+		s.observer.Discarded(spec.Name)
 	}
-	return a, err
+	return reply, err
 }

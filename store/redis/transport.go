@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
 )
 
 // LateReplyWait is how long a transport waits for a reply. No request waits that long, but a late reply still says
@@ -25,32 +26,36 @@ type Call struct {
 // Transport carries calls to a server, several at once if asked.
 type Transport interface {
 	// Run sends the call at most once, and waits until ctx ends or for LateReplyWait.
-	// Its error is a RejectedError if it knows what became of the call.
+	// Its error is a DefiniteError if it knows what became of the call.
 	Run(ctx context.Context, call Call) ([]int64, error)
 	Close() error
 }
 
-// RejectedError means that a call was never sent, or that the server answered with an error, whose words it keeps.
-type RejectedError struct{ Cause error }
+// DefiniteError means that a call was never sent, or that the server answered with an error, whose message it keeps.
+// After any other error, nobody knows whether the call ran.
+type DefiniteError struct{ Cause error }
 
-func (e RejectedError) Error() string { return e.Cause.Error() }
+func (e DefiniteError) Error() string { return e.Cause.Error() }
 
-func (e RejectedError) Unwrap() error { return e.Cause }
+func (e DefiniteError) Unwrap() error { return e.Cause }
 
 var (
-	errFull       = fmt.Errorf("%w: Redis is at its maxmemory (OOM)", store.ErrOverloaded)
-	errSlotMoving = fmt.Errorf("%w: the Cluster is moving a slot", store.ErrOverloaded)
+	errFull           = fmt.Errorf("%w: Redis is at its maxmemory (OOM)", store.ErrOverloaded)
+	errHashSlotMoving = fmt.Errorf("%w: the Cluster is moving a slot", store.ErrOverloaded)
 
 	outOfMemory = regexp.MustCompile(`\bOOM\b`)
 	// A server turns writes away from the first one on. Any other error inside the script may follow some.
 	failedMidway = regexp.MustCompile(`\bERR\b.*user_script`)
 )
 
-// run sends the script's text only when the server lacks it, which means that nothing was charged.
-func run(ctx context.Context, transport Transport, keys, arguments []string) ([]int64, error) {
-	reply, err := transport.Run(ctx, Call{"EVALSHA", scriptSHA, keys, arguments})
+// runScript sends the script's text only when the server lacks it, which means that nothing was charged.
+func runScript(ctx context.Context, transport Transport, keys, arguments []string) ([]int64, error) {
+	call := Call{Command: "EVALSHA", Script: script.SHA(), Keys: keys, Arguments: arguments}
+	reply, err := transport.Run(ctx, call)
 	if err != nil && strings.Contains(err.Error(), "NOSCRIPT") {
-		reply, err = transport.Run(ctx, Call{"EVAL", script, keys, arguments})
+		call.Command = "EVAL"
+		call.Script = script.Source()
+		reply, err = transport.Run(ctx, call)
 	}
 	if err != nil {
 		return nil, interpret(err)
@@ -58,21 +63,21 @@ func run(ctx context.Context, transport Transport, keys, arguments []string) ([]
 	return reply, nil
 }
 
-// interpret leaves a RejectedError only where nothing has changed on the server.
+// interpret names the kinds of overload, and leaves a DefiniteError only where nothing has changed on the server.
 func interpret(err error) error {
-	rejected, isRejected := errors.AsType[RejectedError](err)
-	words := err.Error()
+	definite, isDefinite := errors.AsType[DefiniteError](err)
+	message := err.Error()
 	switch {
-	case !isRejected:
+	case !isDefinite:
 		return err
-	case outOfMemory.MatchString(words):
-		return RejectedError{errFull}
-	case strings.Contains(words, "TRYAGAIN"):
-		return RejectedError{errSlotMoving}
-	case strings.Contains(words, "NOPERM"):
+	case outOfMemory.MatchString(message):
+		return DefiniteError{Cause: errFull}
+	case strings.Contains(message, "TRYAGAIN"):
+		return DefiniteError{Cause: errHashSlotMoving}
+	case strings.Contains(message, "NOPERM"):
 		return fmt.Errorf("the Redis user needs EVALSHA, EVAL and the commands in docs/stores.md: %w", err)
-	case failedMidway.MatchString(words):
-		return rejected.Cause
+	case failedMidway.MatchString(message):
+		return definite.Cause
 	default:
 		return err
 	}

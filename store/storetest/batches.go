@@ -73,7 +73,7 @@ func newGenerator(seed uint64, options BatchOptions) *generator {
 		g.shards = pick(g.Rand, 1, 1, 3)
 	}
 	for _, algorithm := range []uint64{uint64(store.Sliding), seed % algorithms, g.Uint64N(algorithms)} {
-		g.rules = append(g.rules, NewRule(store.Algorithm(algorithm), g.window))
+		g.rules = append(g.rules, NewSpec(store.Algorithm(algorithm), g.window))
 	}
 	return g
 }

@@ -64,7 +64,7 @@ func runModel(t *testing.T, open Open, options Options) {
 		window := pick(random, 500*ms, 7*sec, time.Minute, day)
 		var rules []*store.Spec
 		for _, algorithm := range []uint64{uint64(store.Sliding), seed % algorithms, random.Uint64N(algorithms)} {
-			rules = append(rules, NewRule(store.Algorithm(algorithm), window))
+			rules = append(rules, NewSpec(store.Algorithm(algorithm), window))
 		}
 		var op store.Op
 		for step := range 150 {
@@ -115,7 +115,7 @@ func randomOp(random *rand.Rand, rules []*store.Spec) (op store.Op) {
 func runFullLog(t *testing.T, open Open) {
 	c := newComparison(t, open)
 	random := rand.New(rand.NewPCG(7, 7))
-	rule := NewRule(store.Sliding, sec)
+	rule := NewSpec(store.Sliding, sec)
 	const limit = 900
 	var admitted []time.Time
 	for step := range 2600 {
@@ -144,7 +144,7 @@ func runFullLog(t *testing.T, open Open) {
 		}
 	}
 
-	heavy := store.Bucket{Spec: NewRule(store.Sliding, sec), Limit: store.MaxAmount, Cost: store.MaxAmount / 2}
+	heavy := store.Bucket{Spec: NewSpec(store.Sliding, sec), Limit: store.MaxAmount, Cost: store.MaxAmount / 2}
 	for step := range 600 {
 		c.decide(600*ms, store.Op{Buckets: []store.Bucket{heavy}}, fmt.Sprint("heavy step ", step))
 	}

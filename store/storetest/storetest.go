@@ -42,8 +42,11 @@ func (c *Clock) Now() time.Time { return time.UnixMicro(c.micros.Load()) }
 // Set moves the clock.
 func (c *Clock) Set(now time.Time) { c.micros.Store(now.UnixMicro()) }
 
-// NewRule returns a rule whose buckets no other test has touched.
-func NewRule(algorithm store.Algorithm, window time.Duration) *store.Spec {
+// Advance moves the clock on.
+func (c *Clock) Advance(by time.Duration) { c.Set(c.Now().Add(by)) }
+
+// NewSpec returns a rule whose buckets no other test has touched.
+func NewSpec(algorithm store.Algorithm, window time.Duration) *store.Spec {
 	return &store.Spec{Name: "test:" + rand.Text(), Algorithm: algorithm, Window: window}
 }
 
@@ -59,7 +62,7 @@ func Decide(t testing.TB, s store.Store, buckets ...store.Bucket) store.Result {
 
 func runConcurrency(t *testing.T, open Open, options Options) {
 	s := open(t, nil)
-	user, everyone := NewRule(store.Sliding, time.Hour), NewRule(store.Fixed, time.Hour)
+	user, everyone := NewSpec(store.Sliding, time.Hour), NewSpec(store.Fixed, time.Hour)
 	const userLimit, sharedLimit = 25, 60
 	owners := []string{"a", "b", "{}", "{c}"}
 	passes := make([]atomic.Int64, len(owners))
@@ -98,7 +101,7 @@ func runConcurrency(t *testing.T, open Open, options Options) {
 func runTakeWithRefund(t *testing.T, open Open) {
 	s := open(t, nil)
 	for algorithm := range store.Algorithm(algorithms) {
-		take := store.Bucket{Spec: NewRule(algorithm, 400*day), Limit: 1, Burst: 1, Cost: 1}
+		take := store.Bucket{Spec: NewSpec(algorithm, 400*day), Limit: 1, Burst: 1, Cost: 1}
 		refund := take
 		refund.Mode = store.Refund
 		Decide(t, s, take)
@@ -115,7 +118,7 @@ func runTakeWithRefund(t *testing.T, open Open) {
 func runAlternatingTiers(t *testing.T, open Open) {
 	var clock Clock
 	clock.Set(lateInTheYear)
-	s, rule := open(t, clock.Now), NewRule(store.TokenBucket, time.Minute)
+	s, rule := open(t, clock.Now), NewSpec(store.TokenBucket, time.Minute)
 	const slow, fast, callsInWindow = 10, 30, 600
 	passes := 0
 	for call := range callsInWindow {
@@ -131,7 +134,7 @@ func runAlternatingTiers(t *testing.T, open Open) {
 
 func runOwnClock(t *testing.T, open Open) {
 	s := open(t, nil)
-	bucket := store.Bucket{Spec: NewRule(store.Sliding, time.Hour), Limit: 1, Cost: 1}
+	bucket := store.Bucket{Spec: NewSpec(store.Sliding, time.Hour), Limit: 1, Cost: 1}
 	before := time.Now()
 	first, second := Decide(t, s, bucket), Decide(t, s, bucket)
 	if !first.Admitted || second.Admitted {

@@ -129,7 +129,7 @@ func runTimelines(t *testing.T, open Open) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		rule := NewRule(line.algorithm, line.window)
+		rule := NewSpec(line.algorithm, line.window)
 		for i, step := range line.steps {
 			clock.Set(start.Add(step.at))
 			result, err := s.Decide(t.Context(), store.Op{Lease: step.lease, Buckets: []store.Bucket{

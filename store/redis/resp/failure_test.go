@@ -22,7 +22,7 @@ import (
 )
 
 func bucketOf(limit int64) store.Bucket {
-	return store.Bucket{Spec: storetest.NewRule(store.Sliding, time.Hour), Limit: limit, Cost: 1}
+	return store.Bucket{Spec: storetest.NewSpec(store.Sliding, time.Hour), Limit: limit, Cost: 1}
 }
 
 func charge(t *testing.T, s store.Store, bucket store.Bucket) (store.Result, error) {
@@ -254,7 +254,7 @@ func TestAServerThatWasGoneForLongIsUsedAtOnce(t *testing.T) {
 	transport := resp.OpenTransport(t, "redis://"+address)
 	call := redis.Call{Command: "EVAL", Script: "return {1}", Keys: []string{"key"}}
 	for range 1000 {
-		if _, err := transport.Run(t.Context(), call); !errors.As(err, new(redis.RejectedError)) {
+		if _, err := transport.Run(t.Context(), call); !errors.As(err, new(redis.DefiniteError)) {
 			t.Fatalf("a call that was never sent gives %#v", err)
 		} else if !strings.Contains(err.Error(), address) {
 			t.Fatalf("%q does not say where", err)

@@ -80,7 +80,7 @@ func TestEveryKeyExpiresAndOutlivesItsUsage(t *testing.T) {
 	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Prefix: "mine"}})
 	for algorithm := range store.InFlight + 1 {
 		server.Do(t, "FLUSHALL")
-		bucket := store.Bucket{Spec: storetest.NewRule(algorithm, time.Hour), Limit: 1, Burst: 1, Cost: 1}
+		bucket := store.Bucket{Spec: storetest.NewSpec(algorithm, time.Hour), Limit: 1, Burst: 1, Cost: 1}
 		reset := storetest.Decide(t, s, bucket).States[0].Reset
 		key := server.Do(t, "RANDOMKEY")
 		life := server.Client.PTTL(t.Context(), key).Val()
@@ -95,7 +95,7 @@ func TestASlidingBucketIsBounded(t *testing.T) {
 	var clock storetest.Clock
 	clock.Set(time.Now())
 	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Clock: clock.Now}})
-	bucket := store.Bucket{Spec: storetest.NewRule(store.Sliding, time.Second), Limit: store.MaxAmount, Cost: 1}
+	bucket := store.Bucket{Spec: storetest.NewSpec(store.Sliding, time.Second), Limit: store.MaxAmount, Cost: 1}
 	for range 3000 {
 		clock.Set(clock.Now().Add(900 * time.Microsecond))
 		storetest.Decide(t, s, bucket)
@@ -109,7 +109,7 @@ func TestOneClassFillsEveryShard(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartCluster(t, false)
 	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster})
-	user, org := storetest.NewRule(store.Sliding, time.Minute), storetest.NewRule(store.Sliding, time.Minute)
+	user, org := storetest.NewSpec(store.Sliding, time.Minute), storetest.NewSpec(store.Sliding, time.Minute)
 	for i := range 300 {
 		buckets := []store.Bucket{
 			{Spec: user, Owner: "{}" + strconv.Itoa(i), Limit: 1, Cost: 1}, {Spec: org, Owner: strconv.Itoa(i), Limit: 9, Cost: 1},

@@ -59,7 +59,7 @@ func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
 		cluster.ReloadState(ctx)
 	}
 	if answered || !script.written {
-		return nil, redis.RejectedError{Cause: err}
+		return nil, redis.DefiniteError{Cause: err}
 	}
 	return nil, err
 }

@@ -77,13 +77,13 @@ type transport struct {
 func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
 	token, err := t.token()
 	if err != nil {
-		return nil, redis.RejectedError{Cause: err}
+		return nil, redis.DefiniteError{Cause: err}
 	}
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
 	response, err := t.post(ctx, call, token)
 	if err != nil && !sent.Load() {
-		return nil, redis.RejectedError{Cause: err}
+		return nil, redis.DefiniteError{Cause: err}
 	} else if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
 	// After any other failure, such as a proxy's 502, the command may have run.
 	turnedAway := response.StatusCode != http.StatusOK && response.StatusCode < http.StatusInternalServerError
 	if turnedAway {
-		return nil, redis.RejectedError{Cause: err}
+		return nil, redis.DefiniteError{Cause: err}
 	}
 	return result, err
 }

@@ -53,7 +53,7 @@ func TestCallsThatOverlapUseConnectionsOfTheirOwn(t *testing.T) {
 	}}
 	server.StartTLS()
 	defer server.Close()
-	op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewRule(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
+	op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewSpec(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
 	_, _ = open(t, server.URL, nil).Decide(t.Context(), op) // The certificate is not trusted, and the greeting is enough.
 	if protocols := *offered.Load(); slices.Contains(protocols, "h2") {
 		t.Errorf("the store offers %v", protocols)
@@ -75,7 +75,7 @@ func TestBadAnswersAreErrorsWithoutTheToken(t *testing.T) {
 			w.WriteHeader(c.status)
 			_, _ = w.Write([]byte(c.body))
 		}))
-		op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewRule(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
+		op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewSpec(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
 		_, err := open(t, server.URL, nil).Decide(t.Context(), op)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", c.body, err)

@@ -1,0 +1,82 @@
+-- Twin: call.go, which writes what this reads, and describes the encoding.
+
+-- A term that is not late is due after every instant.
+local NOT_LATE <const> = math.huge
+
+local methodsByAlgorithm = {}
+
+-- unchargedFrom is the mildest verdict under which a bucket that waits for it is not charged.
+local function unchargedFrom(mode, cost)
+  if cost == 0 or mode == PEEK then
+    return ALL_FIT
+  elseif mode == SHADOW then
+    return SHADOWS_REFUSED
+  end
+  return REFUSED
+end
+
+-- A term is what an operation wants of a bucket. Most operations of a call share theirs.
+local function readTerm(text)
+  local algorithm, mode, windowMilliseconds, limit, capacity, cost, due, repeated, lease =
+    string.match(text, '(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d) (%x*)')
+  algorithm = tonumber(algorithm)
+  mode = tonumber(mode)
+  cost = tonumber(cost)
+  local window = windowMilliseconds * MILLISECOND
+  local methods = methodsByAlgorithm[algorithm] or newMethods(algorithm)
+  methodsByAlgorithm[algorithm] = methods
+  return {
+    algorithm = algorithm,
+    mode = mode,
+    window = window,
+    limit = tonumber(limit),
+    capacity = tonumber(capacity),
+    cost = cost,
+    due = due == '0' and NOT_LATE or tonumber(due),
+    repeated = repeated == '1',
+    lease = lease,
+
+    -- The rest follows from those, and is worked out here once for all the buckets that have the term.
+    methods = methods,
+    followLimit = methods.followLimit,
+    demand = max(cost, 1),
+    waitsForVerdict = mode == TAKE or mode == SHADOW or mode == PEEK,
+    followsCalendar = ALIGNED <= algorithm and algorithm <= YEAR,
+    unchargedFrom = unchargedFrom(mode, cost),
+    cellStart = stamp - stamp % (window / CELLS_IN_WINDOW),
+    renewalStart = stamp - stamp % (window / RENEWALS_IN_WINDOW),
+  }
+end
+
+local terms = {}
+for argument = FIRST_TERM_ARGUMENT, #ARGV do
+  terms[#terms + 1] = readTerm(ARGV[argument])
+end
+
+-- A number is two digits. Reading them as plain bytes gives too much, by this.
+local NUMBER_EXCESS <const> = ZERO_DIGIT * DIGIT_BASE + ZERO_DIGIT
+local NUMBER_BYTES <const> = 2
+local HEADER_BYTES <const> = NUMBER_BYTES + 1
+local BUCKET_BYTES <const> = 2 * NUMBER_BYTES
+
+local operations = ARGV[OPERATIONS_ARGUMENT]
+
+-- readOperation reads the operation at a position, and lists the key number and the term of each of its buckets.
+-- It returns the count of buckets, the verdict so far and the position of the next operation.
+-- The first bucket is read with the header, which saves 2% of the server's work for a batch.
+local function readOperation(position, keyNumbers, bucketTerms)
+  local countHigh, countLow, verdict, keyHigh, keyLow, termHigh, termLow =
+    byte(operations, position, position + (HEADER_BYTES + BUCKET_BYTES - 1))
+  local count = countHigh * DIGIT_BASE + countLow - NUMBER_EXCESS
+  position = position + HEADER_BYTES
+  for i = 1, count do
+    if i > 1 then
+      keyHigh, keyLow, termHigh, termLow = byte(operations, position, position + (BUCKET_BYTES - 1))
+    end
+    keyNumbers[i] = keyHigh * DIGIT_BASE + keyLow - NUMBER_EXCESS
+    bucketTerms[i] = terms[termHigh * DIGIT_BASE + termLow - NUMBER_EXCESS]
+    position = position + BUCKET_BYTES
+  end
+  return count, verdict - ZERO_DIGIT, position
+end
+

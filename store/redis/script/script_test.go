@@ -1,0 +1,43 @@
+package script
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// Lua would report a misspelled constant only when its line runs.
+func TestEveryConstantHasAValue(t *testing.T) {
+	commentsAndStrings := regexp.MustCompile(`--.*|'[^']*'`)
+	code := commentsAndStrings.ReplaceAllString(Source(), "")
+	for _, name := range constantName.FindAllString(code, -1) {
+		if name != "KEYS" && name != "ARGV" {
+			t.Errorf("%s has no value", name)
+		}
+	}
+}
+
+// A second declaration would change the value for all later parts.
+func TestNoConstantIsDeclaredTwice(t *testing.T) {
+	seen := map[string]bool{}
+	for line := range strings.Lines(joinParts()) {
+		declared := constantDeclaration.FindStringSubmatch(line)
+		if declared == nil {
+			continue
+		}
+		name := declared[1]
+		if _, isShared := sharedNumbers[name]; isShared || seen[name] {
+			t.Errorf("%s is declared twice", name)
+		}
+		seen[name] = true
+	}
+}
+
+func TestLuaLinesAreShort(t *testing.T) {
+	const columns = 120
+	for _, line := range strings.Split(joinParts(), "\n") {
+		if len(line) > columns {
+			t.Errorf("%d columns: %s", len(line), line)
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package redis
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
+)
+
+const (
+	// batchBuckets keeps one call, during which the server does nothing else, to a few milliseconds.
+	batchBuckets = 512
+	// maxQueued is the most operations that wait for one shard.
+	maxQueued = 16384
+	// The last of this many shares of an operation's time is kept for the reply. One that is sent later would be
+	// answered too late, and take the place of one that would not.
+	timeShares = 4
+)
+
+var (
+	errQueueFull = fmt.Errorf("%w: %d decisions wait for it", store.ErrOverloaded, maxQueued)
+	errDeadline  = fmt.Errorf("%w: it could not decide in time", store.ErrOverloaded)
+)
+
+// shard queues the operations on the keys that one call can touch. It has one batch out at a time.
+// Whatever queues meanwhile goes in the next, with no timer.
+//
+// The caller of a method whose name ends in Locked holds mu.
+type shard struct {
+	store *Store
+	// tag is the shard's index, and the hash tag of its probes.
+	tag int
+	// hasWork wakes sendBatches, and needsProbe wakes startProbes.
+	hasWork, needsProbe signal
+
+	mu    sync.Mutex
+	queue []*operation
+	// out is the batch that the queue waits for.
+	out *batch
+
+	debts debtQueue
+	// debtsAreDue means that they go with the next batch. Until then, only those on its own buckets go.
+	debtsAreDue bool
+	// paymentTimer is set while a payment is put off.
+	paymentTimer *time.Timer
+
+	serverStatus
+	deadlineTimer
+}
+
+// signal wakes one goroutine, and never waits for it.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newShard(s *Store, tag, maxDebts int) *shard {
+	return &shard{
+		store:      s,
+		tag:        tag,
+		hasWork:    make(signal, 1),
+		needsProbe: make(signal, 1),
+		debts:      debtQueue{capacity: maxDebts},
+	}
+}
+
+// submit gets the operation an answer by its deadline, and at once if it cannot be queued.
+func (sh *shard) submit(op *operation) {
+	if err := sh.enqueue(op); err != nil {
+		op.answers <- answer{err: err}
+	}
+}
+
+func (sh *shard) enqueue(op *operation) error {
+	timeLeft := time.Until(op.Deadline)
+	if timeLeft <= 0 {
+		return errDeadline
+	}
+	op.sendBy = op.Deadline.Add(-timeLeft / timeShares)
+
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if sh.isUnusable() {
+		return sh.fault
+	}
+	if len(sh.queue) >= maxQueued {
+		return errQueueFull
+	}
+	sh.queue = append(sh.queue, op)
+	sh.checkByLocked(op.sendBy)
+	if sh.out == nil {
+		sh.hasWork.raise()
+	}
+	return nil
+}
+
+// sendBatches sends one after another. When a reply is overdue, a new goroutine takes over,
+// and this one ends once it has that reply.
+func (sh *shard) sendBatches() {
+	codec := script.NewCodec(sh.store.keys, sh.tag)
+	var b batch
+	for sh.awaitBatch(&b) {
+		wasOverdue := sh.roundTrip(&b, codec)
+		if wasOverdue {
+			return
+		}
+	}
+}
+
+// awaitBatch fills the batch as soon as there is anything to send. It returns false when the store is closed.
+func (sh *shard) awaitBatch(b *batch) bool {
+	for !sh.fillBatch(b) {
+		select {
+		case <-sh.hasWork:
+		case <-sh.store.lifetime.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// fillBatch reports whether there was anything to send. If so, the batch counts as out.
+func (sh *shard) fillBatch(b *batch) bool {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	clear(b.operations)
+	b.operations = b.operations[:0]
+	b.serverIsFull = errors.Is(sh.fault, errFull)
+	if sh.isUnusable() {
+		return false
+	}
+	if sh.debtsAreDue {
+		sh.takeDebtsLocked(b)
+	}
+	sh.takeQueuedLocked(b)
+	if len(b.operations) == 0 {
+		return false
+	}
+	b.sentAt = time.Now()
+	b.timeout = sh.timeoutLocked()
+	sh.out = b
+	sh.checkByLocked(b.overdueAt())
+	return true
+}
+
+// takeDebtsLocked leaves half of the batch to the requests, if any are waiting.
+func (sh *shard) takeDebtsLocked(b *batch) {
+	room := batchBuckets
+	if len(sh.queue) > 0 {
+		room /= 2
+	}
+	sh.debts.takeAny(b, room)
+	mayBeMore := len(b.operations) == room
+	sh.debtsAreDue = mayBeMore
+}
+
+// takeQueuedLocked adds operations to a batch that has only debts, of one bucket each.
+func (sh *shard) takeQueuedLocked(b *batch) {
+	room := batchBuckets - len(b.operations)
+	taken := 0
+	for ; taken < len(sh.queue) && room > 0; taken++ {
+		op := sh.queue[taken]
+		if refusal, isRefused := sh.store.refusals.sinceItBegan(op); isRefused {
+			op.answers <- answer{result: refusal}
+			continue
+		}
+		// The debts on its buckets go before it. Otherwise a caller whom this replica has refused could pass,
+		// because the store has yet to hear what they used.
+		room -= sh.debts.takeOn(op.Buckets, b, room)
+		if room <= 0 {
+			break
+		}
+		b.operations = append(b.operations, op)
+		room -= len(op.Buckets)
+	}
+	sh.queue = slices.Delete(sh.queue, 0, taken)
+}

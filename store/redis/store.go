@@ -1,0 +1,146 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"envoy-rls/store"
+	"envoy-rls/store/redis/script"
+)
+
+// DefaultPrefix starts every key unless Options says otherwise.
+const DefaultPrefix = "envoy-rls"
+
+const (
+	// Close goes on paying what is owed until nothing has been paid for closeWait, and for closeLimit at most.
+	closeWait  = 2 * time.Second
+	closeLimit = 15 * time.Second
+)
+
+var errClosed = errors.New("the store is closed")
+
+// Options has a working zero value.
+type Options struct {
+	Prefix string
+	// Secret keys the hash in every key. Replicas share buckets only under the same one.
+	Secret   string
+	Observer store.Observer
+	// Clock replaces the server's clock.
+	Clock func() time.Time
+}
+
+// Server is what a transport's package tells this one about its kind of server.
+type Server struct {
+	Transport Transport
+	// Sharded means that one call may name only keys of one hash tag.
+	Sharded bool
+	// Timeout is how long a server that was quick may stay silent before it counts as down.
+	Timeout time.Duration
+	// ProbeEvery is how often a healthy server is tried with a write, if there is an Observer.
+	ProbeEvery time.Duration
+}
+
+// Store implements store.Store.
+type Store struct {
+	server   Server
+	observer store.Observer
+	keys     *script.Keys
+	clock    *clock
+	// shards has one for all hash tags, or on a sharded server one for each.
+	shards   []*shard
+	refusals *refusals
+	local    *localCounts
+
+	// healthMu is held to change any shard's fault, and guards reportedHealth.
+	healthMu       sync.Mutex
+	reportedHealth health
+
+	// owed counts the debts, and the late operations that may turn out to leave one.
+	owed atomic.Int64
+
+	// lifetime ends when the store is closed, and with it every goroutine in background.
+	lifetime    context.Context
+	endLifetime context.CancelFunc
+	background  sync.WaitGroup
+}
+
+var validPrefix = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
+
+// Open takes over the server's transport. It does not wait for the server, which may come up later.
+func Open(server Server, options Options) (*Store, error) {
+	prefix := cmp.Or(options.Prefix, DefaultPrefix)
+	if !validPrefix.MatchString(prefix) {
+		err := errors.New("the key prefix must be up to 64 letters, digits and any of _ . : / -")
+		return nil, errors.Join(err, server.Transport.Close())
+	}
+	s := &Store{
+		server:   server,
+		observer: cmp.Or[store.Observer](options.Observer, noObserver{}),
+		keys:     script.NewKeys(prefix, options.Secret),
+		clock:    &clock{replacement: options.Clock},
+	}
+	s.local = newLocalCounts(s.clock)
+	s.refusals = newRefusals(s.clock, s.local)
+	s.lifetime, s.endLifetime = context.WithCancel(context.Background())
+
+	shards := 1
+	if server.Sharded {
+		shards = script.Tags
+	}
+	for tag := range shards {
+		s.shards = append(s.shards, newShard(s, tag, maxDebts/shards))
+	}
+	for _, sh := range s.shards {
+		s.background.Go(sh.sendBatches)
+		s.background.Go(sh.startProbes)
+	}
+	return s, nil
+}
+
+// Identify implements store.Store.
+func (s *Store) Identify(b *store.Bucket) store.ID { return s.keys.Identify(b) }
+
+// Close implements store.Store. It pays what is owed if the server takes it soon, and otherwise reports it as lost.
+func (s *Store) Close() error {
+	s.awaitPayment()
+	s.endLifetime()
+	for _, sh := range s.shards {
+		sh.setFault(errClosed)
+	}
+	err := s.server.Transport.Close()
+	s.background.Wait()
+	for _, sh := range s.shards {
+		sh.giveUpDebts()
+	}
+	return err
+}
+
+func (s *Store) awaitPayment() {
+	const pollEvery = 10 * time.Millisecond
+	began := time.Now()
+	lastPaidAt := began
+	for owed := s.owed.Load(); owed > 0; {
+		if time.Since(lastPaidAt) >= closeWait || time.Since(began) >= closeLimit {
+			return
+		}
+		time.Sleep(pollEvery)
+		left := s.owed.Load()
+		if left < owed {
+			lastPaidAt = time.Now()
+		}
+		owed = left
+	}
+}
+
+type noObserver struct{}
+
+func (noObserver) RoundTrip(int, time.Duration, error) {}
+func (noObserver) Health(error)                        {}
+func (noObserver) Owed(int)                            {}
+func (noObserver) Lost(store.Loss)                     {}
+func (noObserver) Discarded(string)                    {}
