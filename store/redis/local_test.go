@@ -15,12 +15,14 @@ func onSlot(b store.Bucket, lease store.Lease) store.Op {
 
 func TestSlotsAreCountedLocallyAndFreedAfterTheOutageToo(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
-	slot, first, second := bucket(store.InFlight, time.Hour, 1), store.NewLease(), store.NewLease()
+	slot := bucket(store.InFlight, time.Hour, 1)
+	first := store.NewLease()
+	second := store.NewLease()
 	r.disconnect()
 	testbed.Equal(t, "the first", r.try(onSlot(slot, first)), passes)
 	testbed.Equal(t, "a second at once", r.try(onSlot(slot, second)), refusal)
 	r.reconnect()
-	r.try(onSlot(in(store.Refund, slot), first))
+	r.try(onSlot(inMode(store.Refund, slot), first))
 	r.disconnect()
 	testbed.Equal(t, "in the next outage", r.try(onSlot(slot, second)), passes)
 	r.reconnect()
@@ -33,11 +35,11 @@ func TestAResetReachesWhatWasCountedLocally(t *testing.T) {
 	r.disconnect()
 	r.inTurn(3, op)
 	r.reconnect()
-	storetest.Decide(t, r.witness, in(store.Clear, b))
-	r.pass(time.Second)
+	storetest.Decide(t, r.witness, inMode(store.Clear, b))
+	r.clock.Advance(time.Second)
 	testbed.Equal(t, "after the reset", r.try(op), passes)
 	r.disconnect()
-	r.expect("in the next outage", r.inTurn(3, op), map[verdict]int{passes: 2, refusal: 1})
+	testbed.Equal(t, "in the next outage", r.inTurn(3, op), counts{passed: 2, refused: 1})
 	r.reconnect()
 }
 
@@ -45,13 +47,13 @@ func TestReleasesThatGoToAnyReplicaLockNobodyOut(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
 	slot := bucket(store.InFlight, time.Hour, 1)
 	anotherReplicas := ^store.NewLease()
-	r.try(onSlot(in(store.Refund, slot), anotherReplicas))
+	r.try(onSlot(inMode(store.Refund, slot), anotherReplicas))
 	r.disconnect()
 	for range 3 {
 		testbed.Equal(t, "a request whose release goes elsewhere", r.try(onSlot(slot, store.NewLease())), passes)
 	}
-	r.pass(time.Minute)
-	testbed.Equal(t, "once none has strayed for a while", r.try(onSlot(slot, store.NewLease())), passes)
+	r.clock.Advance(time.Minute)
+	testbed.Equal(t, "once none has gone elsewhere for a while", r.try(onSlot(slot, store.NewLease())), passes)
 	testbed.Equal(t, "and a second at once", r.try(onSlot(slot, store.NewLease())), refusal)
 	r.reconnect()
 }

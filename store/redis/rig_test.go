@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"strconv"
 	"sync"
@@ -24,8 +25,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
 	// ampleTimeout allows for a busy machine, and shortTimeout is for the tests that wait for it to pass.
-	ampleTimeout, shortTimeout = 30 * time.Second, 200 * time.Millisecond
-	ampleWait                  = 30 * time.Second
+	ampleTimeout = 30 * time.Second
+	shortTimeout = 200 * time.Millisecond
+	// ampleWait is for what must happen eventually.
+	ampleWait = 30 * time.Second
 )
 
 func open(t *testing.T, options resp.Options) *redis.Store {
@@ -46,11 +49,33 @@ type setup struct {
 	timeout   time.Duration
 }
 
+// losses are amounts by cause.
+type losses map[store.LossCause]int64
+
+// observer also keeps the losses.
+type observer struct {
+	testbed.Observer
+	mu   sync.Mutex
+	lost losses
+}
+
+func (o *observer) Lost(loss store.Loss) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.lost[loss.Cause] += loss.Amount
+}
+
+func (o *observer) losses() losses {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return maps.Clone(o.lost)
+}
+
 // rig is one replica's store, which reaches a single server through a proxy, and a witness that reaches it directly.
 type rig struct {
 	t              *testing.T
 	store, witness *redis.Store
-	observer       *testbed.Observer
+	observer       *observer
 	clock          storetest.Clock
 	server         *testbed.Redis
 	nodes          []*testbed.Redis
@@ -58,38 +83,41 @@ type rig struct {
 }
 
 func newRig(t *testing.T, s setup) *rig {
-	r := &rig{t: t, observer: new(testbed.Observer)}
+	r := &rig{t: t, observer: &observer{lost: losses{}}}
 	var direct resp.Options
 	if s.simulated {
 		r.clock.Set(time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC))
 		direct.Clock = r.clock.Now
 	}
 	if s.cluster {
-		r.nodes, direct.Mode = testbed.StartCluster(t, false), resp.Cluster
+		r.nodes = testbed.StartCluster(t, false)
+		direct.Mode = resp.Cluster
 	} else {
 		r.nodes = []*testbed.Redis{testbed.StartRedis(t, testbed.RedisOptions{})}
 	}
 	r.server = r.nodes[0]
 	direct.URL = r.server.URL()
 	options := direct
-	options.Observer, options.Timeout = r.observer, s.timeout
+	options.Observer = r.observer
+	options.Timeout = s.timeout
 	if !s.cluster {
 		r.proxy = testbed.StartProxy(t, r.server.Address)
 		options.URL = "redis://" + r.proxy.Address
 	}
-	r.store, r.witness = open(t, options), open(t, direct)
+	r.store = open(t, options)
+	r.witness = open(t, direct)
 	r.observer.AwaitWell(t)
 	return r
 }
 
 func bucket(algorithm store.Algorithm, window time.Duration, limit int64) store.Bucket {
-	rule := storetest.NewSpec(algorithm, window)
-	return store.Bucket{Spec: rule, Limit: limit, Burst: limit, Cost: 1, Label: &store.Label{Limit: rule.Name}}
+	spec := storetest.NewSpec(algorithm, window)
+	return store.Bucket{Spec: spec, Limit: limit, Burst: limit, Cost: 1, Label: &store.Label{Limit: spec.Name}}
 }
 
 func hourly(limit int64) store.Bucket { return bucket(store.Sliding, time.Hour, limit) }
 
-func in(mode store.Mode, b store.Bucket) store.Bucket {
+func inMode(mode store.Mode, b store.Bucket) store.Bucket {
 	b.Mode = mode
 	return b
 }
@@ -99,24 +127,40 @@ func costing(cost int64, b store.Bucket) store.Bucket {
 	return b
 }
 
-func of(owner int, b store.Bucket) store.Bucket {
+func ownedBy(owner int, b store.Bucket) store.Bucket {
 	b.Owner = strconv.Itoa(owner)
 	return b
 }
-
-func (r *rig) pass(d time.Duration) { r.clock.Set(r.clock.Now().Add(d)) }
 
 func (r *rig) decide(buckets ...store.Bucket) store.Result {
 	r.t.Helper()
 	return storetest.Decide(r.t, r.store, buckets...)
 }
 
-// verdict is what a caller gets.
-type verdict string
+// answer is what a caller gets.
+type answer string
 
-const passes, refusal, failure verdict = "passes", "is refused", "gets an error"
+const (
+	passes  answer = "passes"
+	refusal answer = "is refused"
+	failure answer = "gets an error"
+)
 
-func (r *rig) try(op store.Op) verdict {
+// counts is how often each answer was given.
+type counts struct{ passed, refused, failed int }
+
+func (c *counts) add(a answer) {
+	switch a {
+	case passes:
+		c.passed++
+	case refusal:
+		c.refused++
+	case failure:
+		c.failed++
+	}
+}
+
+func (r *rig) try(op store.Op) answer {
 	result, err := r.store.Decide(context.Background(), op)
 	switch {
 	case err != nil:
@@ -132,42 +176,54 @@ func under(fallback store.Fallback, buckets ...store.Bucket) store.Op {
 	return store.Op{Buckets: buckets, Fallback: fallback}
 }
 
-func (r *rig) inTurn(times int, op store.Op) map[verdict]int {
-	verdicts := map[verdict]int{}
+func (r *rig) inTurn(times int, op store.Op) counts {
+	var answers counts
 	for range times {
-		verdicts[r.try(op)]++
+		answers.add(r.try(op))
 	}
-	return verdicts
+	return answers
 }
 
-// atOnce starts so many operations, and returns a function that waits for their verdicts.
-func (r *rig) atOnce(times int, op func(i int) store.Op) (await func() map[verdict]int) {
+// atOnce starts so many operations, and returns a function that waits for their answers.
+func (r *rig) atOnce(times int, op func(i int) store.Op) (await func() counts) {
 	var mu sync.Mutex
 	var callers sync.WaitGroup
-	verdicts := map[verdict]int{}
+	var answers counts
 	for i := range times {
 		callers.Go(func() {
-			v := r.try(op(i))
+			a := r.try(op(i))
 			mu.Lock()
 			defer mu.Unlock()
-			verdicts[v]++
+			answers.add(a)
 		})
 	}
-	return func() map[verdict]int {
+	return func() counts {
 		callers.Wait()
-		return verdicts
+		return answers
 	}
 }
 
-func (r *rig) expect(what string, got, want map[verdict]int) {
+func (r *rig) expectLosses(what string, want losses) {
 	r.t.Helper()
-	testbed.Equal(r.t, what, fmt.Sprint(got), fmt.Sprint(want))
+	if got := r.observer.losses(); !maps.Equal(got, want) {
+		r.t.Errorf("%s: got %v, want %v", what, got, want)
+	}
 }
 
 // used is what the server has, as another replica sees it.
 func (r *rig) used(b store.Bucket) int64 {
 	r.t.Helper()
-	return storetest.Decide(r.t, r.witness, in(store.Peek, b)).States[0].Used
+	return storetest.Decide(r.t, r.witness, inMode(store.Peek, b)).States[0].Used
+}
+
+func (r *rig) awaitUsed(b store.Bucket, want int64) {
+	r.t.Helper()
+	testbed.Eventually(r.t, ampleWait, func() error {
+		if used := r.used(b); used != want {
+			return fmt.Errorf("%d is used, and not %d", used, want)
+		}
+		return nil
+	})
 }
 
 func (r *rig) keyOf(b store.Bucket) string {
@@ -207,18 +263,18 @@ func (r *rig) awaitPaid() {
 	})
 }
 
-func (r *rig) awaitQueued(jobs int) {
+func (r *rig) awaitQueued(operations int) {
 	r.t.Helper()
 	testbed.Eventually(r.t, ampleWait, func() error {
-		if queued := r.store.Queued(); queued != jobs {
-			return fmt.Errorf("%d jobs wait, and not %d", queued, jobs)
+		if queued := r.store.Queued(); queued != operations {
+			return fmt.Errorf("%d operations wait, and not %d", queued, operations)
 		}
 		return nil
 	})
 }
 
 // occupy freezes the server with one call out, so that what comes next has to queue.
-func (r *rig) occupy() (await func() map[verdict]int) {
+func (r *rig) occupy() (await func() counts) {
 	r.freeze()
 	await = r.atOnce(1, func(int) store.Op { return under(store.NoFallback, hourly(1)) })
 	time.Sleep(100 * time.Millisecond)

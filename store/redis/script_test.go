@@ -1,6 +1,7 @@
 package redis_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -37,11 +38,12 @@ func TestBatchesAgreeWithTheModel(t *testing.T) {
 	t.Run("cluster", func(t *testing.T) {
 		url := testbed.StartCluster(t, false)[0].URL()
 		var s *redis.Store
-		const lanesForANode = 6
+		const shardsOnANode = 6
+		place := func(b *store.Bucket, node int) { s.Place(b, node*shardsOnANode) }
 		storetest.RunBatches(t, func(t *testing.T, clock func() time.Time) storetest.Batcher {
 			s = open(t, resp.Options{URL: url, Mode: resp.Cluster, Options: redis.Options{Clock: clock}})
 			return together(s)
-		}, storetest.BatchOptions{Dated: true, Place: func(b *store.Bucket, shard int) { s.Place(b, shard*lanesForANode) }})
+		}, storetest.BatchOptions{Dated: true, Place: place})
 	})
 }
 
@@ -54,10 +56,10 @@ func TestARefundAfterATakeThatCompactsTheLog(t *testing.T) {
 	take := bucket(store.Sliding, time.Minute, 100)
 	for range 25 {
 		r.decide(take)
-		r.pass(time.Second)
+		r.clock.Advance(time.Second)
 	}
-	r.pass(49 * time.Second)
-	results := together(r.store)(t, []storetest.DatedOp{opOn(take), opOn(in(store.Refund, take))})
+	r.clock.Advance(49 * time.Second)
+	results := together(r.store)(t, []storetest.DatedOp{opOn(take), opOn(inMode(store.Refund, take))})
 	testbed.Equal(t, "after the take", results[0].States[0].Used, 11)
 	testbed.Equal(t, "after the refund", results[1].States[0].Used, 10)
 	testbed.Equal(t, "in the next call", r.used(take), 10)
@@ -66,7 +68,7 @@ func TestARefundAfterATakeThatCompactsTheLog(t *testing.T) {
 func TestALateChargeToATokenBucketIsLessWhatHasComeBack(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
 	late := func(b store.Bucket, age time.Duration) int64 {
-		op := opOn(in(store.Record, b))
+		op := opOn(inMode(store.Record, b))
 		op.Due = r.clock.Now().Add(-age)
 		return together(r.store)(t, []storetest.DatedOp{op})[0].States[0].Used
 	}
@@ -75,64 +77,72 @@ func TestALateChargeToATokenBucketIsLessWhatHasComeBack(t *testing.T) {
 
 	busy := costing(30, bucket(store.TokenBucket, time.Minute, 60))
 	r.decide(busy)
-	r.pass(10 * time.Second)
+	r.clock.Advance(10 * time.Second)
 	testbed.Equal(t, "a bucket that was regaining other usage", late(busy, 5*time.Second), 50)
 }
 
-// spoil replaces a key's content with what no bucket holds.
-func spoil(t *testing.T, server *testbed.Redis, key string, random *rand.Rand, kind int) {
-	kinds := []string{"HSET % field value", "SET % hello", "RPUSH % item", "SET % " + strings.Repeat("some.text.", 9)}
-	if kind < len(kinds) {
-		server.Do(t, "DEL "+key)
-		server.Do(t, strings.Replace(kinds[kind], "%", key, 1))
-		return
+// replacements are commands that put what no bucket holds in the key %s.
+var replacements = []string{
+	"HSET %s field value",
+	"SET %s hello",
+	"RPUSH %s item",
+	"SET %s " + strings.Repeat("some.text.", 9),
+}
+
+func TestAKeyThatHoldsNoBucketStartsAfreshAndHarmsNoOther(t *testing.T) {
+	r := newRig(t, setup{simulated: true})
+	for algorithm := range store.InFlight + 1 {
+		for _, replacement := range replacements {
+			r.expectFreshStart(algorithm, replacement, store.Take)
+			r.expectFreshStart(algorithm, replacement, store.Clear)
+		}
 	}
-	content := []byte(server.Client.Get(t.Context(), key).Val() + "x")
+}
+
+// expectFreshStart replaces a bucket's key, and then meets it in the mode.
+func (r *rig) expectFreshStart(algorithm store.Algorithm, replacement string, mode store.Mode) {
+	bad := bucket(algorithm, time.Hour, 5)
+	spent := hourly(1)
+	r.decide(bad)
+	r.decide(spent)
+	key := r.keyOf(bad)
+	r.server.Do(r.t, "DEL "+key)
+	r.server.Do(r.t, fmt.Sprintf(replacement, key))
+	results := together(r.store)(r.t, []storetest.DatedOp{opOn(inMode(mode, bad)), opOn(spent), opOn(bad)})
+	if !results[0].Admitted || results[1].Admitted || !results[2].Admitted {
+		r.t.Errorf("algorithm %d, after %q: %+v", algorithm, replacement, results)
+	}
+	testbed.Equal(r.t, "reports", r.observer.Discards(bad.Spec.Name), 1)
+}
+
+// damage may lengthen a key's content by a byte, may cut off its start, and changes up to three bytes.
+func (r *rig) damage(key string, random *rand.Rand) {
+	content := []byte(r.server.Client.Get(r.t.Context(), key).Val() + "x")
 	content = content[:len(content)-random.IntN(2)]
 	content = content[random.IntN(len(content))*random.IntN(2):]
 	for range min(len(content), random.IntN(4)) {
 		content[random.IntN(len(content))] = byte(random.Uint32())
 	}
-	if err := server.Client.Set(t.Context(), key, content, 0).Err(); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func TestAKeyThatHoldsNoBucketStartsAfreshAndHarmsNoOther(t *testing.T) {
-	r := newRig(t, setup{simulated: true})
-	const wholeKinds = 4
-	for algorithm := range store.InFlight + 1 {
-		for kind := range wholeKinds {
-			for _, mode := range []store.Mode{store.Take, store.Clear} {
-				bad, spent := bucket(algorithm, time.Hour, 5), bucket(store.Sliding, time.Hour, 1)
-				r.decide(bad)
-				r.decide(spent)
-				spoil(t, r.server, r.keyOf(bad), nil, kind)
-				results := together(r.store)(t, []storetest.DatedOp{opOn(in(mode, bad)), opOn(spent), opOn(bad)})
-				if !results[0].Admitted || results[1].Admitted || !results[2].Admitted {
-					t.Errorf("algorithm %d, kind %d: %+v", algorithm, kind, results)
-				}
-				testbed.Equal(t, "reports", r.observer.Discards(bad.Spec.Name), 1)
-			}
-		}
+	if err := r.server.Client.Set(r.t.Context(), key, content, 0).Err(); err != nil {
+		r.t.Fatal(err)
 	}
 }
 
 func TestNoDamageToAKeyFailsACall(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
 	random := rand.New(rand.NewPCG(12, 12))
-	const damage = 4
+	algorithms := []store.Algorithm{store.Sliding, store.Sliding, store.Fixed, store.TokenBucket}
 	for range 600 {
-		b := bucket([]store.Algorithm{store.Sliding, store.Sliding, store.Fixed, store.TokenBucket}[random.IntN(4)], time.Minute, 20)
+		b := bucket(algorithms[random.IntN(len(algorithms))], time.Minute, 20)
 		for range 1 + random.IntN(12) {
 			r.decide(b)
-			r.pass(time.Duration(random.IntN(2)) * time.Second)
+			r.clock.Advance(time.Duration(random.IntN(2)) * time.Second)
 		}
-		spoil(t, r.server, r.keyOf(b), random, damage)
-		r.pass(time.Duration(random.IntN(60)) * time.Second)
-		late := opOn(in(store.Record, b))
+		r.damage(r.keyOf(b), random)
+		r.clock.Advance(time.Duration(random.IntN(60)) * time.Second)
+		late := opOn(inMode(store.Record, b))
 		late.Due = r.clock.Now().Add(-30 * time.Second)
-		ops := []storetest.DatedOp{opOn(b), opOn(costing(18, b)), opOn(costing(3, in(store.Refund, b))), late}
+		ops := []storetest.DatedOp{opOn(b), opOn(costing(18, b)), opOn(costing(3, inMode(store.Refund, b))), late}
 		random.Shuffle(len(ops), func(i, j int) { ops[i], ops[j] = ops[j], ops[i] })
 		together(r.store)(t, ops)
 		r.server.Do(t, "FLUSHALL")

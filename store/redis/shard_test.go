@@ -17,13 +17,14 @@ import (
 func TestWhatQueuesGoesInFewCallsOfBoundedSize(t *testing.T) {
 	r := newRig(t, setup{})
 	const callers = 4 * redis.BatchBuckets
-	b, before := hourly(1), r.calls()
+	b := hourly(1)
+	before := r.calls()
 	first := r.occupy()
-	rest := r.atOnce(callers, func(i int) store.Op { return under(store.NoFallback, of(i, b)) })
+	rest := r.atOnce(callers, func(i int) store.Op { return under(store.NoFallback, ownedBy(i, b)) })
 	r.awaitQueued(callers)
 	r.thaw()
 	first()
-	r.expect("callers", rest(), map[verdict]int{passes: callers})
+	testbed.Equal(t, "callers", rest(), counts{passed: callers})
 	const mostProbes = 20
 	if calls := r.calls() - before; calls < 5 || calls > 5+mostProbes {
 		t.Errorf("%d calls carried one operation and four full batches", calls)
@@ -43,19 +44,27 @@ func TestAFullQueueIsOverloadAtOnce(t *testing.T) {
 	if !errors.Is(err, store.ErrOverloaded) || r.store.Queued() != redis.MaxQueued {
 		t.Errorf("one more gives %v, and %d wait", err, r.store.Queued())
 	}
-	r.expect("under open", r.inTurn(3, under(store.LocalInOverload, hourly(2))), map[verdict]int{passes: 2, refusal: 1})
+	testbed.Equal(t, "under open", r.inTurn(3, under(store.LocalInOverload, hourly(2))), counts{passed: 2, refused: 1})
 	r.thaw()
 	first()
-	r.expect("those that waited", queued(), map[verdict]int{passes: redis.MaxQueued})
+	testbed.Equal(t, "those that waited", queued(), counts{passed: redis.MaxQueued})
 	testbed.Equal(t, "used", r.used(b), redis.MaxQueued)
 }
 
 func TestADeadlineEndsTheWaitAndLosesNoChargeOrRefund(t *testing.T) {
 	r := newRig(t, setup{})
-	taken, charged, refunded, slot := hourly(9), hourly(9), hourly(9), bucket(store.InFlight, time.Hour, 1)
+	taken := hourly(9)
+	charged := hourly(9)
+	refunded := hourly(9)
+	slot := bucket(store.InFlight, time.Hour, 1)
 	r.decide(refunded, slot)
 	first := r.occupy()
-	for _, b := range []store.Bucket{taken, in(store.Record, charged), in(store.Refund, refunded), in(store.Refund, slot)} {
+	for _, b := range []store.Bucket{
+		taken,
+		inMode(store.Record, charged),
+		inMode(store.Refund, refunded),
+		inMode(store.Refund, slot),
+	} {
 		op := under(store.NoFallback, b)
 		op.Deadline = time.Now().Add(50 * time.Millisecond)
 		if _, err := r.store.Decide(t.Context(), op); !errors.Is(err, store.ErrOverloaded) {
@@ -65,37 +74,40 @@ func TestADeadlineEndsTheWaitAndLosesNoChargeOrRefund(t *testing.T) {
 	r.thaw()
 	first()
 	r.awaitPaid()
-	testbed.Equal(t, "taken, charged, refunded and released",
-		[4]int64{r.used(taken), r.used(charged), r.used(refunded), r.used(slot)}, [4]int64{0, 1, 0, 0})
-	testbed.Equal(t, "losses", r.observer.Losses(), "map[]")
+	testbed.Equal(t, "taken", r.used(taken), 0)
+	testbed.Equal(t, "charged", r.used(charged), 1)
+	testbed.Equal(t, "refunded", r.used(refunded), 0)
+	testbed.Equal(t, "released", r.used(slot), 0)
+	r.expectLosses("losses", nil)
 }
 
 func TestOneCallersFloodTakesOneBatch(t *testing.T) {
-	for name, full := range map[string]store.Bucket{"a window": hourly(1), "a slot": bucket(store.InFlight, time.Hour, 1)} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, setup{})
-			const flood, limits = 8000, 30
-			buckets := []store.Bucket{full}
-			for len(buckets) < limits {
-				buckets = append(buckets, hourly(1000))
-			}
-			if _, err := r.witness.Decide(t.Context(), store.Op{Buckets: buckets, Lease: 1}); err != nil {
-				t.Fatal(err)
-			}
-			first := r.occupy()
-			refused := r.atOnce(flood, func(int) store.Op { return store.Op{Buckets: buckets, Lease: 2} })
-			r.awaitQueued(flood)
-			other := r.atOnce(1, func(int) store.Op { return under(store.NoFallback, hourly(1)) })
-			r.awaitQueued(flood + 1)
-			before := r.observer.Operations()
-			r.thaw()
-			first()
-			r.expect("the flood", refused(), map[verdict]int{refusal: flood})
-			r.expect("the caller behind it", other(), map[verdict]int{passes: 1})
-			if sent := r.observer.Operations() - before; sent > 2*redis.BatchBuckets/limits {
-				t.Errorf("%d operations went to the server", sent)
-			}
-		})
+	t.Run("a window", func(t *testing.T) { floodFullBucket(t, hourly(1)) })
+	t.Run("a slot", func(t *testing.T) { floodFullBucket(t, bucket(store.InFlight, time.Hour, 1)) })
+}
+
+func floodFullBucket(t *testing.T, full store.Bucket) {
+	r := newRig(t, setup{})
+	const flood, limits = 8000, 30
+	buckets := []store.Bucket{full}
+	for len(buckets) < limits {
+		buckets = append(buckets, hourly(1000))
+	}
+	if _, err := r.witness.Decide(t.Context(), store.Op{Buckets: buckets, Lease: 1}); err != nil {
+		t.Fatal(err)
+	}
+	first := r.occupy()
+	refused := r.atOnce(flood, func(int) store.Op { return store.Op{Buckets: buckets, Lease: 2} })
+	r.awaitQueued(flood)
+	other := r.atOnce(1, func(int) store.Op { return under(store.NoFallback, hourly(1)) })
+	r.awaitQueued(flood + 1)
+	before := r.observer.Operations()
+	r.thaw()
+	first()
+	testbed.Equal(t, "the flood", refused(), counts{refused: flood})
+	testbed.Equal(t, "the caller behind it", other(), counts{passed: 1})
+	if sent := r.observer.Operations() - before; sent > 2*redis.BatchBuckets/limits {
+		t.Errorf("%d operations went to the server", sent)
 	}
 }
 
@@ -107,8 +119,8 @@ func TestABusyServerIsNotDown(t *testing.T) {
 		r.proxy.DelayReplies(delay)
 		r.decide(hourly(1))
 	}
-	verdicts := r.atOnce(1200, func(int) store.Op { return under(store.LocalInOverload, b) })
-	r.expect("1,200 at once", verdicts(), map[verdict]int{passes: 600, refusal: 600})
+	answers := r.atOnce(1200, func(int) store.Op { return under(store.LocalInOverload, b) })
+	testbed.Equal(t, "1,200 at once", answers(), counts{passed: 600, refused: 600})
 	testbed.Equal(t, "faults", r.observer.Faults(), 0)
 }
 
@@ -169,12 +181,12 @@ func TestAReplicaThatIsShortOfCPUDoesNotBlameTheServer(t *testing.T) {
 func TestAnOutageCostsOneTimeoutAndEndsWithTheFirstAnswer(t *testing.T) {
 	r := newRig(t, setup{timeout: shortTimeout})
 	r.freeze()
-	r.expect("while frozen", r.inTurn(500, under(store.NoFallback, hourly(1))), map[verdict]int{failure: 500})
+	testbed.Equal(t, "while frozen", r.inTurn(500, under(store.NoFallback, hourly(1))), counts{failed: 500})
 	testbed.Contains(t, r.observer.Fault().Error(), "timeout")
 	before := r.observer.Operations()
 	r.thaw()
 	r.awaitPaid()
-	r.expect("afterwards", r.inTurn(2, under(store.NoFallback, hourly(1))), map[verdict]int{passes: 1, refusal: 1})
+	testbed.Equal(t, "afterwards", r.inTurn(2, under(store.NoFallback, hourly(1))), counts{passed: 1, refused: 1})
 	if sent := r.observer.Operations() - before; sent > 100 {
 		t.Errorf("%d operations were left over from the outage", sent)
 	}
@@ -186,6 +198,6 @@ func TestALostConnectionIsNoOutage(t *testing.T) {
 	r.decide(b)
 	r.proxy.CutConnections()
 	time.Sleep(50 * time.Millisecond)
-	r.expect("afterwards", r.inTurn(3, under(store.NoFallback, b)), map[verdict]int{passes: 3})
+	testbed.Equal(t, "afterwards", r.inTurn(3, under(store.NoFallback, b)), counts{passed: 3})
 	testbed.Equal(t, "faults", r.observer.Faults(), 0)
 }

@@ -25,14 +25,12 @@ type timeline struct {
 	algorithm    store.Algorithm
 	window       time.Duration
 	limit, burst int64
-	start        string
-	steps        []step
+	// start is in RFC 3339, or empty for defaultStart.
+	start string
+	steps []step
 }
 
-const (
-	us, ms, sec = time.Microsecond, time.Millisecond, time.Second
-	day         = 24 * time.Hour
-)
+const defaultStart = "2027-03-01T12:00:00Z"
 
 var timelines = []timeline{
 	{name: "sliding returns each hit one window later", window: time.Minute, limit: 3, steps: []step{
@@ -70,7 +68,10 @@ var timelines = []timeline{
 	{name: "the largest amounts keep every digit", window: store.MaxWindow, limit: store.MaxAmount, steps: []step{
 		{cost: store.MaxAmount - 1, used: store.MaxAmount - 1, reset: store.MaxWindow},
 		{at: us, cost: 1, used: store.MaxAmount, reset: store.MaxWindow},
-		{at: us, cost: store.MaxAmount + 1, mode: store.Record, used: 2 * store.MaxAmount, reset: store.MaxWindow, wait: store.Never},
+		{
+			at: us, cost: store.MaxAmount + 1, mode: store.Record,
+			used: 2 * store.MaxAmount, reset: store.MaxWindow, wait: store.Never,
+		},
 	}},
 	{name: "fixed starts at the first charge", algorithm: store.Fixed, window: time.Minute, limit: 2, steps: []step{
 		{at: 0, cost: 0},
@@ -97,12 +98,13 @@ var timelines = []timeline{
 		{at: 400 * ms, cost: 1, limit: 50, used: 10, reset: 20 * ms, wait: 20 * ms},
 		{at: 420 * ms, cost: 1, limit: 50, used: 10, reset: 20 * ms},
 	}},
-	{name: "a new rate keeps the part of a token that is earned", algorithm: store.TokenBucket, window: 10 * sec, limit: 1, burst: 1, steps: []step{
-		{cost: 1, used: 1, reset: 10 * sec},
-		{at: 4 * sec, cost: 1, limit: 2, used: 1, reset: 3 * sec, wait: 3 * sec},
-		{at: 6 * sec, cost: 1, used: 1, reset: 2 * sec, wait: 2 * sec},
-		{at: 8 * sec, cost: 1, limit: 2, used: 1, reset: 5 * sec},
-	}},
+	{name: "a new rate keeps the part of a token that is earned",
+		algorithm: store.TokenBucket, window: 10 * sec, limit: 1, burst: 1, steps: []step{
+			{cost: 1, used: 1, reset: 10 * sec},
+			{at: 4 * sec, cost: 1, limit: 2, used: 1, reset: 3 * sec, wait: 3 * sec},
+			{at: 6 * sec, cost: 1, used: 1, reset: 2 * sec, wait: 2 * sec},
+			{at: 8 * sec, cost: 1, limit: 2, used: 1, reset: 5 * sec},
+		}},
 	{name: "leases end by release or by age", algorithm: store.InFlight, window: 30 * sec, limit: 1, steps: []step{
 		{cost: 5, lease: 1, used: 1, reset: 30 * sec},
 		{cost: 1, lease: 2, used: 1, reset: 30 * sec, wait: 30 * sec},
@@ -113,6 +115,7 @@ var timelines = []timeline{
 	}},
 }
 
+// acrossMidnight spends a limit in the last second of a date. The next period has so many days.
 func acrossMidnight(name string, algorithm store.Algorithm, date string, nextDays time.Duration) timeline {
 	return timeline{name: name, algorithm: algorithm, limit: 1, start: date + "T23:59:59Z", steps: []step{
 		{cost: 1, used: 1, reset: sec},
@@ -125,23 +128,29 @@ func runTimelines(t *testing.T, open Open) {
 	var clock Clock
 	s := open(t, clock.Now)
 	for _, line := range timelines {
-		start, err := time.Parse(time.RFC3339, cmp.Or(line.start, "2027-03-01T12:00:00Z"))
+		line.run(t, s, &clock)
+	}
+}
+
+func (line timeline) run(t *testing.T, s store.Store, clock *Clock) {
+	start, err := time.Parse(time.RFC3339, cmp.Or(line.start, defaultStart))
+	if err != nil {
+		t.Fatal(err)
+	}
+	spec := NewSpec(line.algorithm, line.window)
+	for i, step := range line.steps {
+		clock.Set(start.Add(step.at))
+		limit := cmp.Or(step.limit, line.limit)
+		b := store.Bucket{Spec: spec, Limit: limit, Burst: line.burst, Cost: step.cost, Mode: step.mode}
+		result, err := s.Decide(t.Context(), store.Op{Buckets: []store.Bucket{b}, Lease: step.lease})
 		if err != nil {
-			t.Fatal(err)
+			t.Fatalf("%s, step %d: %v", line.name, i+1, err)
 		}
-		rule := NewSpec(line.algorithm, line.window)
-		for i, step := range line.steps {
-			clock.Set(start.Add(step.at))
-			result, err := s.Decide(t.Context(), store.Op{Lease: step.lease, Buckets: []store.Bucket{
-				{Spec: rule, Limit: cmp.Or(step.limit, line.limit), Burst: line.burst, Cost: step.cost, Mode: step.mode},
-			}})
-			if err != nil {
-				t.Fatalf("%s, step %d: %v", line.name, i+1, err)
-			}
-			want := store.State{Fits: step.wait == 0, Used: step.used, Reset: step.reset, Wait: step.wait}
-			if result.States[0] != want || result.Admitted != (want.Fits || !step.mode.Refuses()) {
-				t.Errorf("%s, step %d: got %+v, admitted %t; want %+v", line.name, i+1, result.States[0], result.Admitted, want)
-			}
+		got := result.States[0]
+		want := store.State{Fits: step.wait == 0, Used: step.used, Reset: step.reset, Wait: step.wait}
+		wantAdmitted := want.Fits || !step.mode.Refuses()
+		if got != want || result.Admitted != wantAdmitted {
+			t.Errorf("%s, step %d: got %+v, admitted %t; want %+v", line.name, i+1, got, result.Admitted, want)
 		}
 	}
 }

@@ -18,13 +18,22 @@ type dialer struct {
 	serverName string
 }
 
+// newDialer takes Options.TLS.
+func newDialer(target target, tlsConfig func() (*tls.Config, error)) dialer {
+	if target.tls && tlsConfig == nil {
+		tlsConfig = func() (*tls.Config, error) { return &tls.Config{MinVersion: tls.VersionTLS12}, nil }
+	}
+	host, _, _ := net.SplitHostPort(target.addresses[0])
+	return dialer{tlsConfig: tlsConfig, serverName: host}
+}
+
 // dial reports a failure through the connection's first use. After some failed dials go-redis tries only once a second,
 // and a server that is back would go unused for that long.
 func (d dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := d.connect(ctx, network, address)
 	if err != nil {
 		// go-redis unwraps the error of a first use once, which would drop the address.
-		return failedConn{fmt.Errorf("%w", err)}, nil
+		return failedConn{err: fmt.Errorf("%w", err)}, nil
 	}
 	return conn, nil
 }
@@ -48,7 +57,7 @@ func (d dialer) connect(ctx context.Context, network, address string) (net.Conn,
 		_ = conn.Close()
 		return nil, err
 	}
-	return secureConn{secure, conn.(syscall.Conn)}, nil
+	return secureConn{Conn: secure, socket: conn.(syscall.Conn)}, nil
 }
 
 // secureConn shows go-redis the socket, so that it notices before a call that the server has closed the connection.

@@ -8,11 +8,10 @@ import (
 
 // OpenTransport reaches a single server until the test ends.
 func OpenTransport(t *testing.T, url string) redis.Transport {
-	target, err := parseURL(url, Single)
+	single, err := openTransport(Options{URL: url, Mode: Single, Timeout: DefaultTimeout})
 	if err != nil {
 		t.Fatal(err)
 	}
-	single := transport{newClient(target, Options{Mode: Single, Timeout: DefaultTimeout}, "")}
 	t.Cleanup(func() { _ = single.Close() })
 	return single
 }

@@ -47,7 +47,8 @@ func TestRolesSwapBehindOneAddress(t *testing.T) {
 	first := testbed.StartRedis(t, testbed.RedisOptions{})
 	second := testbed.StartReplica(t, first)
 	proxy := testbed.StartProxy(t, first.Address)
-	s, bucket := open(t, resp.Options{URL: "redis://" + proxy.Address}), bucketOf(10)
+	s := open(t, resp.Options{URL: "redis://" + proxy.Address})
+	bucket := bucketOf(10)
 	storetest.Decide(t, s, bucket)
 	second.AwaitReply(t, "DBSIZE", "1")
 
@@ -65,7 +66,8 @@ func TestSentinelFailover(t *testing.T) {
 	replica := testbed.StartReplica(t, primary)
 	sentinel := testbed.StartSentinel(t, primary)
 	sentinel.AwaitReply(t, "SENTINEL REPLICAS main", "master-link-status ok")
-	s, bucket := open(t, resp.Options{URL: sentinel.URL() + "?master_name=main", Mode: resp.Sentinel}), bucketOf(10)
+	s := open(t, resp.Options{URL: sentinel.URL() + "?master_name=main", Mode: resp.Sentinel})
+	bucket := bucketOf(10)
 	storetest.Decide(t, s, bucket)
 	replica.AwaitReply(t, "DBSIZE", "1")
 
@@ -77,7 +79,8 @@ func TestSentinelFailover(t *testing.T) {
 
 func TestAFlushedScriptLosesNothing(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
-	s, bucket := open(t, resp.Options{URL: server.URL()}), bucketOf(3)
+	s := open(t, resp.Options{URL: server.URL()})
+	bucket := bucketOf(3)
 	storetest.Decide(t, s, bucket)
 	server.Do(t, "SCRIPT FLUSH")
 	var passes atomic.Int64
@@ -92,7 +95,8 @@ func TestAFlushedScriptLosesNothing(t *testing.T) {
 			}
 		})
 	}
-	if calls.Wait(); passes.Load() != 2 {
+	calls.Wait()
+	if passes.Load() != 2 {
 		t.Errorf("%d passed, want 2", passes.Load())
 	}
 }
@@ -113,16 +117,17 @@ func TestAUserWithOnlyTheDocumentedCommandsAndNoTime(t *testing.T) {
 	s := open(t, resp.Options{URL: "redis://rls:pw@" + nodes[0].Address, Mode: resp.Cluster})
 	for range 30 {
 		bucket := bucketOf(1)
-		testbed.Equal(t, "two calls", fmt.Sprint(storetest.Decide(t, s, bucket).Admitted, storetest.Decide(t, s, bucket).Admitted), "true false")
+		testbed.Equal(t, "the first call is admitted", storetest.Decide(t, s, bucket).Admitted, true)
+		testbed.Equal(t, "the second call is admitted", storetest.Decide(t, s, bucket).Admitted, false)
 	}
 }
 
 func TestAUserWithoutScriptsIsToldWhatIsMissing(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
 	server.Do(t, "ACL SETUSER rls on >pw ~* +@all -eval -evalsha")
-	var m testbed.Observer
-	open(t, resp.Options{URL: "redis://rls:pw@" + server.Address, Options: redis.Options{Observer: &m}})
-	m.AwaitFault(t, "needs EVALSHA")
+	var observer testbed.Observer
+	open(t, resp.Options{URL: "redis://rls:pw@" + server.Address, Options: redis.Options{Observer: &observer}})
+	observer.AwaitFault(t, "needs EVALSHA")
 }
 
 func TestALostReplyIsNotChargedAgain(t *testing.T) {
@@ -141,7 +146,8 @@ func TestALostReplyIsNotChargedAgain(t *testing.T) {
 			server.Do(t, "CLUSTER ADDSLOTSRANGE 0 16383")
 			server.AwaitReply(t, "CLUSTER INFO", "cluster_state:ok")
 		}
-		s, bucket := open(t, resp.Options{URL: "redis://" + proxy.Address, Mode: mode}), bucketOf(10)
+		s := open(t, resp.Options{URL: "redis://" + proxy.Address, Mode: mode})
+		bucket := bucketOf(10)
 		storetest.Decide(t, s, bucket)
 		proxy.DropNextReply()
 		if _, err := charge(t, s, bucket); err == nil {
@@ -171,13 +177,15 @@ func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 	nodes[0].Stop()
 	failures := 0
 	for _, bucket := range buckets {
-		if result, err := charge(t, s, bucket); err != nil {
+		result, err := charge(t, s, bucket)
+		if err != nil {
 			failures++
 		} else if result.Admitted {
 			t.Error("a spent bucket admitted")
 		}
 	}
-	if most, _ := strconv.Atoi(lost); failures == 0 || failures > most {
+	most, _ := strconv.Atoi(lost)
+	if failures == 0 || failures > most {
 		t.Errorf("%d calls failed, and the lost shard had %s buckets", failures, lost)
 	}
 	for _, bucket := range buckets {
@@ -190,18 +198,19 @@ func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 
 func TestRefusalsDoNotMakeAFullServerLookHealthy(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
-	var m testbed.Observer
-	s, spent := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Observer: &m}}), bucketOf(1)
+	var observer testbed.Observer
+	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Observer: &observer}})
+	spent := bucketOf(1)
 	storetest.Decide(t, s, spent)
-	m.AwaitWell(t)
+	observer.AwaitWell(t)
 	server.Do(t, "CONFIG SET maxmemory 1")
 	for range 50 {
 		_, _ = charge(t, s, bucketOf(1))
 		_, _ = charge(t, s, spent)
-		testbed.Contains(t, fmt.Sprint(m.Fault()), "OOM")
+		testbed.Contains(t, fmt.Sprint(observer.Fault()), "OOM")
 	}
 	server.Do(t, "CONFIG SET maxmemory 0")
-	m.AwaitWell(t)
+	observer.AwaitWell(t)
 }
 
 func TestTheSentinelsPasswordCanRotate(t *testing.T) {
@@ -212,7 +221,9 @@ func TestTheSentinelsPasswordCanRotate(t *testing.T) {
 	var password atomic.Pointer[string]
 	password.Store(new("old"))
 	s := open(t, resp.Options{
-		URL: sentinel.URL() + "?master_name=main", Mode: resp.Sentinel, SentinelPassword: func() (string, error) { return *password.Load(), nil },
+		URL:              sentinel.URL() + "?master_name=main",
+		Mode:             resp.Sentinel,
+		SentinelPassword: func() (string, error) { return *password.Load(), nil },
 	})
 	if _, err := charge(t, s, bucketOf(1)); err == nil {
 		t.Fatal("a wrong password was accepted")
@@ -224,13 +235,14 @@ func TestTheSentinelsPasswordCanRotate(t *testing.T) {
 func TestHealthFollowsRealCommands(t *testing.T) {
 	t.Parallel()
 	address := testbed.FreeAddress(t)
-	var m testbed.Observer
-	open(t, resp.Options{URL: "redis://" + testbed.StartProxy(t, address).Address, Options: redis.Options{Observer: &m}})
-	m.AwaitFault(t, "")
+	var observer testbed.Observer
+	proxy := testbed.StartProxy(t, address)
+	open(t, resp.Options{URL: "redis://" + proxy.Address, Options: redis.Options{Observer: &observer}})
+	observer.AwaitFault(t, "")
 	server := testbed.StartRedis(t, testbed.RedisOptions{Address: address})
-	m.AwaitWell(t)
+	observer.AwaitWell(t)
 	server.Stop()
-	m.AwaitFault(t, "")
+	observer.AwaitFault(t, "")
 }
 
 func TestAnIdleTLSConnectionThatTheServerClosesCostsNoCall(t *testing.T) {
@@ -240,7 +252,8 @@ func TestAnIdleTLSConnectionThatTheServerClosesCostsNoCall(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{
 		"tls-port " + process.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-auth-clients no",
 	}})
-	s, bucket := open(t, resp.Options{URL: "rediss://" + address, TLS: tlsfiles.Files{CA: cert}.Client}), bucketOf(10)
+	s := open(t, resp.Options{URL: "rediss://" + address, TLS: tlsfiles.Files{CA: cert}.Client})
+	bucket := bucketOf(10)
 	for want := range int64(5) {
 		testbed.Equal(t, "used", storetest.Decide(t, s, bucket).States[0].Used, want+1)
 		server.Do(t, "CLIENT KILL TYPE normal")
@@ -254,9 +267,11 @@ func TestAServerThatWasGoneForLongIsUsedAtOnce(t *testing.T) {
 	transport := resp.OpenTransport(t, "redis://"+address)
 	call := redis.Call{Command: "EVAL", Script: "return {1}", Keys: []string{"key"}}
 	for range 1000 {
-		if _, err := transport.Run(t.Context(), call); !errors.As(err, new(redis.DefiniteError)) {
+		_, err := transport.Run(t.Context(), call)
+		if !errors.As(err, new(redis.DefiniteError)) {
 			t.Fatalf("a call that was never sent gives %#v", err)
-		} else if !strings.Contains(err.Error(), address) {
+		}
+		if !strings.Contains(err.Error(), address) {
 			t.Fatalf("%q does not say where", err)
 		}
 	}
@@ -287,7 +302,8 @@ func TestAFrozenPrimaryIsReplaced(t *testing.T) {
 
 func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {
 	t.Parallel()
-	dir, address := t.TempDir(), testbed.FreeAddress(t)
+	dir := t.TempDir()
+	address := testbed.FreeAddress(t)
 	cert, key := testbed.WriteCertificate(t, dir)
 	server := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{
 		"tls-port " + process.Port(address), "tls-cert-file " + cert, "tls-key-file " + key, "tls-ca-cert-file " + cert,
@@ -299,7 +315,8 @@ func TestRotatedCertificatesAndPasswordsNeedNoRestart(t *testing.T) {
 		URL: "rediss://rls@" + address, TLS: tlsfiles.Files{Cert: cert, Key: key, CA: cert}.Client,
 		Password: func() (string, error) { return *password.Load(), nil },
 	}
-	s, bucket := open(t, options), bucketOf(10)
+	s := open(t, options)
+	bucket := bucketOf(10)
 	storetest.Decide(t, s, bucket)
 
 	testbed.WriteCertificate(t, dir)

@@ -61,15 +61,25 @@ func TestStoredLayout(t *testing.T) {
 	clock.Set(time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC))
 	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Secret: "secret", Clock: clock.Now}})
 	for algorithm, want := range map[store.Algorithm]struct{ key, value string }{
-		store.Sliding:     {"{h9}:shop:api:sub_1m:OVtWtv7L5FnSznYweVoa0Q", "0668a3c1c2f000000000000003000100010668a3c1c2f000000000000000"},
-		store.Fixed:       {"{uv}:shop:api:sub_1m:TAxDpZuZAJoxEZAvkYl4Ag", "0668a3c5567700000000000003"},
-		store.TokenBucket: {"{ly}:shop:api:sub_1m:aXl4X3NgWjiwPTgGzXjF8A", "0668a3c1c2f00000000000000300000000003c"},
+		store.Sliding: {
+			key:   "{h9}:shop:api:sub_1m:OVtWtv7L5FnSznYweVoa0Q",
+			value: "0668a3c1c2f000000000000003000100010668a3c1c2f000000000000000",
+		},
+		store.Fixed: {
+			key:   "{uv}:shop:api:sub_1m:TAxDpZuZAJoxEZAvkYl4Ag",
+			value: "0668a3c5567700000000000003",
+		},
+		store.TokenBucket: {
+			key:   "{ly}:shop:api:sub_1m:aXl4X3NgWjiwPTgGzXjF8A",
+			value: "0668a3c1c2f00000000000000300000000003c",
+		},
 	} {
 		server.Do(t, "FLUSHALL")
-		rule := &store.Spec{Name: "shop:api:sub_1m", Shape: "sub", Algorithm: algorithm, Window: time.Minute}
-		storetest.Decide(t, s, store.Bucket{Spec: rule, Owner: "alice", Limit: 60, Burst: 60, Cost: 3})
+		spec := &store.Spec{Name: "shop:api:sub_1m", Shape: "sub", Algorithm: algorithm, Window: time.Minute}
+		storetest.Decide(t, s, store.Bucket{Spec: spec, Owner: "alice", Limit: 60, Burst: 60, Cost: 3})
 		key := server.Do(t, "RANDOMKEY")
-		if value := hex.EncodeToString([]byte(server.Do(t, "GET "+key))); key != "envoy-rls:v1:"+want.key || value != want.value {
+		value := hex.EncodeToString([]byte(server.Do(t, "GET "+key)))
+		if key != "envoy-rls:v1:"+want.key || value != want.value {
 			t.Errorf("algorithm %d stores {%q, %q}", algorithm, key, value)
 		}
 	}
@@ -84,7 +94,9 @@ func TestEveryKeyExpiresAndOutlivesItsUsage(t *testing.T) {
 		reset := storetest.Decide(t, s, bucket).States[0].Reset
 		key := server.Do(t, "RANDOMKEY")
 		life := server.Client.PTTL(t.Context(), key).Val()
-		if !strings.HasPrefix(key, "mine:v1:") || life < reset-5*time.Second || life > reset+time.Hour/8+2*time.Second {
+		shortest := reset - 5*time.Second
+		longest := reset + time.Hour/8 + 2*time.Second
+		if !strings.HasPrefix(key, "mine:v1:") || life < shortest || life > longest {
 			t.Errorf("algorithm %d: %s lives %s for usage that returns in %s", algorithm, key, life, reset)
 		}
 	}
@@ -97,10 +109,11 @@ func TestASlidingBucketIsBounded(t *testing.T) {
 	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Clock: clock.Now}})
 	bucket := store.Bucket{Spec: storetest.NewSpec(store.Sliding, time.Second), Limit: store.MaxAmount, Cost: 1}
 	for range 3000 {
-		clock.Set(clock.Now().Add(900 * time.Microsecond))
+		clock.Advance(900 * time.Microsecond)
 		storetest.Decide(t, s, bucket)
 	}
-	if size := server.Client.StrLen(t.Context(), server.Do(t, "RANDOMKEY")).Val(); size < 13_000 || size > 16_500 {
+	size := server.Client.StrLen(t.Context(), server.Do(t, "RANDOMKEY")).Val()
+	if size < 13_000 || size > 16_500 {
 		t.Errorf("a full bucket takes %d bytes", size)
 	}
 }
@@ -109,12 +122,15 @@ func TestOneClassFillsEveryShard(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartCluster(t, false)
 	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster})
-	user, org := storetest.NewSpec(store.Sliding, time.Minute), storetest.NewSpec(store.Sliding, time.Minute)
+	user := storetest.NewSpec(store.Sliding, time.Minute)
+	org := storetest.NewSpec(store.Sliding, time.Minute)
 	for i := range 300 {
 		buckets := []store.Bucket{
-			{Spec: user, Owner: "{}" + strconv.Itoa(i), Limit: 1, Cost: 1}, {Spec: org, Owner: strconv.Itoa(i), Limit: 9, Cost: 1},
+			{Spec: user, Owner: "{}" + strconv.Itoa(i), Limit: 1, Cost: 1},
+			{Spec: org, Owner: strconv.Itoa(i), Limit: 9, Cost: 1},
 		}
-		first, second := storetest.Decide(t, s, buckets...), storetest.Decide(t, s, buckets...)
+		first := storetest.Decide(t, s, buckets...)
+		second := storetest.Decide(t, s, buckets...)
 		if !first.Admitted || second.Admitted || second.States[1].Used != 1 {
 			t.Fatalf("caller %d: %+v, then %+v", i, first, second)
 		}
@@ -132,14 +148,14 @@ func TestBadURLsAreNamedAndNeverQuoted(t *testing.T) {
 		mode resp.Mode
 		want string
 	}{
-		{"127.0.0.1:6379", resp.Single, "write redis://"},
-		{"http://:hunter2@127.0.0.1", resp.Single, "needs a scheme"},
-		{"redis://:hunter2%zz@127.0.0.1", resp.Single, "percent-encode"},
-		{"redis://:hunter2@127.0.0.1/first", resp.Single, "database number"},
-		{"redis://:hunter2@127.0.0.1:99999", resp.Single, "65535"},
-		{"redis://127.0.0.1?password=hunter2", resp.Single, "parameter"},
-		{"redis://127.0.0.1", resp.Sentinel, "master_name"},
-		{"redis://127.0.0.1/2", resp.Cluster, "only database 0"},
+		{url: "127.0.0.1:6379", mode: resp.Single, want: "write redis://"},
+		{url: "http://:hunter2@127.0.0.1", mode: resp.Single, want: "needs a scheme"},
+		{url: "redis://:hunter2%zz@127.0.0.1", mode: resp.Single, want: "percent-encode"},
+		{url: "redis://:hunter2@127.0.0.1/first", mode: resp.Single, want: "database number"},
+		{url: "redis://:hunter2@127.0.0.1:99999", mode: resp.Single, want: "65535"},
+		{url: "redis://127.0.0.1?password=hunter2", mode: resp.Single, want: "parameter"},
+		{url: "redis://127.0.0.1", mode: resp.Sentinel, want: "master_name"},
+		{url: "redis://127.0.0.1/2", mode: resp.Cluster, want: "only database 0"},
 	} {
 		_, err := resp.Open(resp.Options{URL: c.url, Mode: c.mode})
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {

@@ -3,14 +3,13 @@ package resp
 import (
 	"context"
 	"errors"
-	"sync"
-	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"envoy-rls/store/redis"
 )
 
+// transport implements redis.Transport.
 type transport struct {
 	client goredis.UniversalClient
 }
@@ -34,20 +33,27 @@ func (w *watchedWord) MarshalBinary() ([]byte, error) {
 	return []byte(w.text), nil
 }
 
-func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
-	const firstKeyPosition = 3
-	script := &watchedWord{text: call.Script}
+// firstKeyPosition is the index of a call's first key among its words.
+const firstKeyPosition = 3
+
+// wordsOf spells the call for go-redis, with the watched word in the script's place.
+func wordsOf(call redis.Call, script *watchedWord) []any {
 	words := make([]any, 0, firstKeyPosition+len(call.Keys)+len(call.Arguments))
 	words = append(words, call.Command, script, len(call.Keys))
 	// The cluster client reads the first key, and wants a string. A pointer spares the others an allocation.
 	words = append(words, call.Keys[0])
-	for i := range call.Keys[1:] {
-		words = append(words, &call.Keys[i+1])
+	for i := 1; i < len(call.Keys); i++ {
+		words = append(words, &call.Keys[i])
 	}
 	for i := range call.Arguments {
 		words = append(words, &call.Arguments[i])
 	}
-	command := scriptCommand{goredis.NewIntSliceCmd(ctx, words...)}
+	return words
+}
+
+func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
+	script := &watchedWord{text: call.Script}
+	command := scriptCommand{IntSliceCmd: goredis.NewIntSliceCmd(ctx, wordsOf(call, script)...)}
 	command.SetFirstKeyPos(firstKeyPosition)
 	err := t.client.Process(ctx, command)
 	if err == nil {
@@ -65,67 +71,3 @@ func (t transport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
 }
 
 func (t transport) Close() error { return t.client.Close() }
-
-// shortWaits is a hook that keeps the long wait for late replies to the script. Without it, a frozen node that is asked
-// for the Cluster's layout would hold up a failover for as long.
-type shortWaits struct {
-	wait time.Duration
-}
-
-func (shortWaits) DialHook(next goredis.DialHook) goredis.DialHook { return next }
-
-func (shortWaits) ProcessPipelineHook(next goredis.ProcessPipelineHook) goredis.ProcessPipelineHook {
-	return next
-}
-
-func (h shortWaits) ProcessHook(next goredis.ProcessHook) goredis.ProcessHook {
-	return func(ctx context.Context, command goredis.Cmder) error {
-		if _, isScript := command.(scriptCommand); isScript {
-			return next(ctx, command)
-		}
-		ctx, cancel := context.WithTimeout(ctx, h.wait)
-		defer cancel()
-		return next(ctx, command)
-	}
-}
-
-// sentinelTransport starts a new client when a call fails and the sentinels' password has changed,
-// since go-redis reads that only once.
-type sentinelTransport struct {
-	readPassword func() (string, error)
-	newClient    func(password string) goredis.UniversalClient
-
-	mu       sync.Mutex
-	current  transport
-	password string
-	closed   bool
-}
-
-func (t *sentinelTransport) Run(ctx context.Context, call redis.Call) ([]int64, error) {
-	t.mu.Lock()
-	current := t.current
-	t.mu.Unlock()
-	reply, err := current.Run(ctx, call)
-	if err != nil {
-		t.followPassword()
-	}
-	return reply, err
-}
-
-func (t *sentinelTransport) followPassword() {
-	password, err := t.readPassword()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err != nil || password == t.password || t.closed {
-		return
-	}
-	_ = t.current.Close()
-	t.current, t.password = transport{t.newClient(password)}, password
-}
-
-func (t *sentinelTransport) Close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.closed = true
-	return t.current.Close()
-}

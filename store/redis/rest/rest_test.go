@@ -38,7 +38,15 @@ func open(t *testing.T, url string, clock func() time.Time) store.Store {
 
 func TestSuite(t *testing.T) {
 	url := testbed.StartRESTFront(t, testbed.StartRedis(t, testbed.RedisOptions{}), "hunter2")
-	storetest.Run(t, func(t *testing.T, clock func() time.Time) store.Store { return open(t, url, clock) }, storetest.Options{})
+	openFront := func(t *testing.T, clock func() time.Time) store.Store { return open(t, url, clock) }
+	storetest.Run(t, openFront, storetest.Options{})
+}
+
+// charge asks the server at the URL for one decision.
+func charge(t *testing.T, url string) error {
+	bucket := store.Bucket{Spec: storetest.NewSpec(store.Fixed, time.Minute), Limit: 1, Cost: 1}
+	_, err := open(t, url, nil).Decide(t.Context(), store.Op{Buckets: []store.Bucket{bucket}})
+	return err
 }
 
 // HTTP/2 would put the probes on the connection that has died.
@@ -53,8 +61,7 @@ func TestCallsThatOverlapUseConnectionsOfTheirOwn(t *testing.T) {
 	}}
 	server.StartTLS()
 	defer server.Close()
-	op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewSpec(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
-	_, _ = open(t, server.URL, nil).Decide(t.Context(), op) // The certificate is not trusted, and the greeting is enough.
+	_ = charge(t, server.URL) // The certificate is not trusted, and the greeting is enough.
 	if protocols := *offered.Load(); slices.Contains(protocols, "h2") {
 		t.Errorf("the store offers %v", protocols)
 	}
@@ -65,18 +72,17 @@ func TestBadAnswersAreErrorsWithoutTheToken(t *testing.T) {
 		status     int
 		body, want string
 	}{
-		{401, `{"error":"WRONGPASS invalid token hunter2"}`, "401: WRONGPASS"},
-		{400, `{"error":"ERR max daily request limit exceeded"}`, "max daily request limit"},
-		{502, `<html>bad gateway</html>`, "answered 502"},
-		{200, `<html>sign in</html>`, "reading the REST store's reply"},
-		{200, `{"result":[1,2]}`, "2 numbers for 1 buckets"},
+		{status: 401, body: `{"error":"WRONGPASS invalid token hunter2"}`, want: "401: WRONGPASS"},
+		{status: 400, body: `{"error":"ERR max daily request limit exceeded"}`, want: "max daily request limit"},
+		{status: 502, body: `<html>bad gateway</html>`, want: "answered 502"},
+		{status: 200, body: `<html>sign in</html>`, want: "reading the REST store's reply"},
+		{status: 200, body: `{"result":[1,2]}`, want: "2 numbers for 1 buckets"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.status)
 			_, _ = w.Write([]byte(c.body))
 		}))
-		op := store.Op{Buckets: []store.Bucket{{Spec: storetest.NewSpec(store.Fixed, time.Minute), Limit: 1, Cost: 1}}}
-		_, err := open(t, server.URL, nil).Decide(t.Context(), op)
+		err := charge(t, server.URL)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", c.body, err)
 		}
