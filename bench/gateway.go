@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,80 +19,122 @@ import (
 	"envoy-rls/test/sample"
 )
 
+const (
+	gatewayUsers       = 200
+	gatewayConnections = 32
+)
+
 const gatewayPolicy = `
 domain: bench
 identity: { jwt: [{ issuer: bench, audiences: [api], jwks: keys.json }] }
 classes:
   api: { routes: [/*], anonymous: unlimited, limits: [{ per: sub, limit: 1000000, window: 1m }] }
-  mcp: { routes: [POST /mcp], anonymous: unlimited, limits: [{ per: sub, counts: tools/call, limit: 1000000, window: 1m }] }
+  mcp:
+    routes: [POST /mcp]
+    anonymous: unlimited
+    limits: [{ per: sub, counts: tools/call, limit: 1000000, window: 1m }]
 `
 
-var credentials = sync.OnceValues(func() (keys string, tokens []string) {
+// credentials has the issuer's key set, and an Authorization header for each user.
+var credentials = sync.OnceValues(func() (keys string, authorizations []string) {
 	issuer := sample.NewIssuer("bench")
-	for user := range 200 {
-		tokens = append(tokens, "Bearer "+issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user)}))
+	for user := range gatewayUsers {
+		authorizations = append(authorizations, "Bearer "+issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user)}))
 	}
-	return issuer.Keys(), tokens
+	return issuer.Keys(), authorizations
 })
 
-// compareGateways sends whole requests with a JWT through Envoy, without and with the generated chain.
-func compareGateways(title, method, path, body string) error {
-	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+// httpRequest is sent through Envoy, with a random user's JWT.
+type httpRequest struct {
+	method, path, body string
+}
+
+var (
+	plainRequest    = httpRequest{method: http.MethodGet, path: "/items"}
+	toolCallRequest = httpRequest{method: http.MethodPost, path: "/mcp", body: sample.ToolCalls("search", 1)}
+)
+
+// gateway is an Envoy with the configuration that one build of the service generates.
+type gateway struct {
+	name   string
+	binary string
+	// withChain is false for an Envoy that only routes.
+	withChain bool
+}
+
+// compareGateways measures whole requests through Envoy, without and with the generated chain.
+func (h httpRequest) compareGateways(title string) error {
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}))
 	defer upstream.Close()
-	start := func(binary string, limited bool) func(*rig) load {
-		return func(r *rig) load {
-			url := "http://" + r.startGateway(binary, upstream.Listener.Addr().String(), limited) + path
-			return func(until time.Time) (tally, error) { return request(method, url, body, until) }
-		}
-	}
-	trials := []trial{
-		{name: "Envoy with no filters", start: start(serviceBinary, false)},
-		{name: "with JWT checks and limits", start: start(serviceBinary, true)},
+
+	gateways := []gateway{
+		{name: "Envoy with no filters", binary: serviceBinary},
+		{name: "with JWT checks and limits", binary: serviceBinary, withChain: true},
 	}
 	if baselineBinary != "" {
-		trials = append(trials,
-			trial{name: "baseline, no filters", start: start(baselineBinary, false)},
-			trial{name: "baseline, with limits", start: start(baselineBinary, true)})
+		gateways = append(gateways,
+			gateway{name: "baseline, no filters", binary: baselineBinary},
+			gateway{name: "baseline, with limits", binary: baselineBinary, withChain: true})
 	}
-	_, err := compare(title, shortTurns(32), trials)
+	var trials []trial
+	for _, g := range gateways {
+		start := func(r *rig) load {
+			url := "http://" + g.start(r, upstream.Listener.Addr().String()) + h.path
+			return func(until time.Time) (tally, error) { return h.repeat(url, until) }
+		}
+		trials = append(trials, trial{name: g.name, start: start})
+	}
+	_, err := compare(title, shortTurns(gatewayConnections), trials)
 	return err
 }
 
-var ourFilters = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)
+// chainAndRouter matches from the chain's first filter to the router, which it captures.
+var chainAndRouter = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)
 
-func (r *rig) startGateway(binary, upstream string, limited bool) (address string) {
+func (g gateway) start(r *rig, upstream string) (address string) {
 	keys, _ := credentials()
 	r.write("keys.json", keys)
-	address, admin, service := r.address(), r.address(), r.startService(binary, gatewayPolicy, true)
-	var config []byte
+	address = r.freeAddress()
+	admin := r.freeAddress()
+	service := r.startService(g.binary, gatewayPolicy, onRedis)
+	if r.err != nil {
+		return ""
+	}
+
+	generate := exec.Command(g.binary, "generate", "envoy", "--policy", filepath.Join(r.dir, policyFile),
+		"--listen", address, "--admin", admin, "--upstream", upstream, "--rls", service)
+	config, err := generate.Output()
+	r.err = err
+	if !g.withChain {
+		config = chainAndRouter.ReplaceAll(config, []byte("$1"))
+	}
+	command := process.EnvoyCommand(envoyBinary, r.write("envoy.yaml", string(config)), "--concurrency", "2")
+	r.envoy = r.start(command, address)
 	if r.err == nil {
-		config, r.err = exec.Command(binary, "generate", "envoy", "--policy", r.dir+"/policy.yaml",
-			"--listen", address, "--admin", admin, "--upstream", upstream, "--rls", service).Output()
-	}
-	if !limited {
-		config = ourFilters.ReplaceAll(config, []byte("$1"))
-	}
-	if r.envoy = r.start(process.EnvoyCommand(envoyBinary, r.write("envoy.yaml", string(config)), "--concurrency", "2"), address); r.err == nil {
 		r.err = r.envoy.AwaitOK("http://" + admin + "/ready")
 	}
 	return address
 }
 
-func request(method, url, body string, until time.Time) (t tally, err error) {
-	_, tokens := credentials()
+// repeat sends the request on one connection until the deadline.
+func (h httpRequest) repeat(url string, until time.Time) (t tally, err error) {
+	_, authorizations := credentials()
 	client := &http.Client{Transport: &http.Transport{}, Timeout: 10 * time.Second}
 	defer client.CloseIdleConnections()
 	for started := time.Now(); started.Before(until); started = time.Now() {
-		outgoing, err := http.NewRequest(method, url, strings.NewReader(body))
+		request, err := http.NewRequest(h.method, url, strings.NewReader(h.body))
 		if err != nil {
 			return t, err
 		}
-		outgoing.Header.Set("Authorization", tokens[rand.IntN(len(tokens))])
-		response, err := client.Do(outgoing)
+		request.Header.Set("Authorization", authorizations[rand.IntN(len(authorizations))])
+		response, err := client.Do(request)
 		if err != nil {
 			return t, err
 		}
-		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		if response.StatusCode != http.StatusOK {
 			t.failed++
 		}
 		t.latencies = append(t.latencies, time.Since(started))

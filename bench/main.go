@@ -1,27 +1,28 @@
-// Command bench measures the service beside a gRPC server that does nothing, and beside each peer whose
+// Command bench measures the service beside a gRPC server that does nothing, and beside each other service whose
 // binary the environment names: RATELIMIT_BIN for envoyproxy/ratelimit, and LIMITADOR_BIN for Limitador.
 // BASELINE_BIN names another build of the service, to compare a change with.
 //
 // It starts every server itself, on loopback. It needs Linux, and `make bench` runs it.
+//
+// A workload says what calls are made, and a server is what answers them. Together they make a trial, which is one
+// row of a table. The trials of a table are all up at once, each on a rig of its own, and take turns under load.
 package main
 
 import (
 	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"regexp"
 	"time"
-
-	"envoy-rls/test/sample"
 )
 
 var (
 	only     = flag.String("only", "", "regular expression for the workloads to run")
 	against  = flag.String("against", "", "regular expression for the servers to run")
-	duration = flag.Duration("duration", 5*time.Second, "load on each server for one workload, in turns with the others")
-	chart    = flag.String("chart", "", "file for an SVG chart of the first two workloads")
-	page     = flag.String("page", "", "file for the page that the replay workload makes")
+	duration = flag.Duration("duration", 5*time.Second,
+		"load on each server for one workload, in turns with the others")
+	chart = flag.String("chart", "", "file for an SVG chart of the first two workloads")
+	page  = flag.String("page", "", "file for the page that the replay workload makes")
 )
 
 const (
@@ -33,21 +34,17 @@ const (
 
 var baselineBinary = os.Getenv("BASELINE_BIN")
 
-// others are the measurements that have no peers in them.
-var others = []struct {
-	name string
-	run  func(title string) error
+// ownMeasurements are those that run on envoy-rls alone.
+var ownMeasurements = []struct {
+	title string
+	run   func(title string) error
 }{
-	{"scale", func(title string) error { return compareScaled(title, shortTurns(2), scaled...) }},
-	{"full buckets", func(title string) error {
-		return compareScaled(title, schedule{connections: 2, rounds: 4, turn: time.Second, warmUp: fullBuckets.window}, fullBuckets)
-	}},
-	{"through Envoy", func(title string) error { return compareGateways(title, http.MethodGet, "/items", "") }},
-	{"through Envoy, with a body", func(title string) error {
-		return compareGateways(title, http.MethodPost, "/mcp", sample.ToolCalls("search", 1))
-	}},
-	{"memory", measureMemory},
-	{"replay", measureReplay},
+	{title: "scale", run: measureScale},
+	{title: "full buckets", run: measureFullBuckets},
+	{title: "through Envoy", run: plainRequest.compareGateways},
+	{title: "through Envoy, with a body", run: toolCallRequest.compareGateways},
+	{title: "memory", run: measureMemory},
+	{title: "replay", run: measureReplay},
 }
 
 func main() {
@@ -59,33 +56,29 @@ func main() {
 }
 
 func run() error {
-	wanted, err := regexp.Compile(*only)
+	wantedWorkloads, err := regexp.Compile(*only)
 	if err != nil {
 		return err
 	}
-	servers, err := regexp.Compile(*against)
+	wantedServers, err := regexp.Compile(*against)
 	if err != nil {
 		return err
 	}
-	var tables []table
-	for _, w := range workloads {
-		if wanted.MatchString(w.name) {
-			t, err := w.compare(contenders(servers))
-			if err != nil {
-				return err
-			}
-			tables = append(tables, t)
+	tables, err := compareWorkloads(wantedWorkloads, serversMatching(wantedServers))
+	if err != nil {
+		return err
+	}
+	for _, measurement := range ownMeasurements {
+		if !wantedWorkloads.MatchString(measurement.title) {
+			continue
 		}
-	}
-	for _, other := range others {
-		if wanted.MatchString(other.name) {
-			if err := other.run(other.name); err != nil {
-				return err
-			}
+		if err := measurement.run(measurement.title); err != nil {
+			return err
 		}
 	}
 	if *chart == "" {
 		return nil
 	}
-	return os.WriteFile(*chart, drawChart(tables[:min(2, len(tables))]), 0o644)
+	const chartedTables = 2
+	return os.WriteFile(*chart, drawChart(tables[:min(chartedTables, len(tables))]), 0o644)
 }

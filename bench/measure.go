@@ -12,11 +12,27 @@ import (
 // load runs on one connection until the deadline.
 type load func(until time.Time) (tally, error)
 
+// tally is what some load saw.
+type tally struct {
+	passed, refused, failed int
+	// latencies has one for each call.
+	latencies []time.Duration
+}
+
+func (t *tally) calls() int { return len(t.latencies) }
+
+func (t *tally) add(other tally) {
+	t.passed += other.passed
+	t.refused += other.refused
+	t.failed += other.failed
+	t.latencies = append(t.latencies, other.latencies...)
+}
+
 // trial is one row of a table: servers to start, and the load for them.
 type trial struct {
 	name  string
 	start func(*rig) load
-	// check, if set, rejects a result that is not what the workload means to measure.
+	// check, if set, fails a result that is not what the workload means to measure.
 	check func(tally) error
 }
 
@@ -35,89 +51,101 @@ func shortTurns(connections int) schedule {
 	return schedule{connections: connections, rounds: max(1, int(*duration/turn)), turn: turn}
 }
 
-// result is the sum of a trial's turns.
-type result struct {
-	name string
-	tally
-	elapsed, serviceCPU, redisCPU, envoyCPU time.Duration
-}
-
-func (t *tally) add(other tally) {
-	*t = tally{t.passed + other.passed, t.refused + other.refused, t.failed + other.failed, append(t.latencies, other.latencies...)}
-}
-
-// together runs on so many connections.
-func together(connections int, run func() (tally, error)) (all tally, err error) {
-	var mu sync.Mutex
-	var running sync.WaitGroup
-	for range connections {
-		running.Go(func() {
-			t, failure := run()
-			mu.Lock()
-			defer mu.Unlock()
-			err = errors.Join(err, failure)
-			all.add(t)
-		})
-	}
-	if running.Wait(); err == nil && (all.failed > 0 || len(all.latencies) == 0) {
-		err = fmt.Errorf("%d of %d calls failed", all.failed, len(all.latencies))
-	}
-	return all, err
-}
-
-// runner is a trial whose servers are up.
-type runner struct {
-	*rig
-	load   load
-	result result
-}
-
-func (r *runner) loadFor(connections int, d time.Duration) (t tally) {
-	if until := time.Now().Add(d); r.err == nil && d > 0 {
-		t, r.err = together(connections, func() (tally, error) { return r.load(until) })
-	}
-	return t
-}
-
-func (r *runner) takeTurn(s schedule) {
-	r.loadFor(s.connections, s.warmUp)
-	service, redis, envoy, began := r.usage(r.service), r.usage(r.redis), r.usage(r.envoy), time.Now()
-	t := r.loadFor(s.connections, s.turn)
-	r.result.elapsed += time.Since(began)
-	r.result.serviceCPU += r.usage(r.service).CPU - service.CPU
-	r.result.redisCPU += r.usage(r.redis).CPU - redis.CPU
-	r.result.envoyCPU += r.usage(r.envoy).CPU - envoy.CPU
-	r.result.add(t)
-}
-
-// compare keeps the servers of all trials up, and loads one at a time.
-func compare(title string, s schedule, trials []trial) (table, error) {
-	runners := make([]*runner, len(trials))
-	for i, trial := range trials {
-		r := &runner{rig: newRig(), result: result{name: trial.name}}
+// compare keeps the servers of all trials up, loads one at a time, and prints the table.
+func compare(title string, turns schedule, trials []trial) (table, error) {
+	const firstWarmUp = time.Second
+	var runners []*runner
+	for _, trial := range trials {
+		r := &runner{rig: newRig(), result: result{name: trial.name}, check: trial.check}
 		defer r.close()
-		r.load, runners[i] = trial.start(r.rig), r
-		r.loadFor(s.connections, time.Second)
+		r.load = trial.start(r.rig)
+		r.loadFor(turns.connections, firstWarmUp)
+		runners = append(runners, r)
 	}
-	for range s.rounds {
+	for range turns.rounds {
 		for _, r := range runners {
-			r.takeTurn(s)
+			r.takeTurn(turns)
 		}
 	}
 	t := table{title: title}
-	for i, r := range runners {
-		if r.err == nil && trials[i].check != nil {
-			r.err = trials[i].check(r.result.tally)
-		}
-		if r.err == nil && strings.Contains(r.service.Output(), "service_degraded") {
-			r.err = errors.New("the service decided without its store")
-		}
-		if r.err != nil {
-			return t, fmt.Errorf("%s, %s: %w", title, r.result.name, r.err)
+	for _, r := range runners {
+		if err := r.validate(); err != nil {
+			return table{}, fmt.Errorf("%s, %s: %w", title, r.result.name, err)
 		}
 		slices.Sort(r.result.latencies)
 		t.rows = append(t.rows, r.result)
 	}
 	t.print()
 	return t, nil
+}
+
+// runner is a trial whose servers are up.
+type runner struct {
+	*rig
+	load   load
+	check  func(tally) error
+	result result
+}
+
+func (r *runner) takeTurn(turns schedule) {
+	r.loadFor(turns.connections, turns.warmUp)
+
+	serviceBefore := r.usage(r.service)
+	redisBefore := r.usage(r.redis)
+	envoyBefore := r.usage(r.envoy)
+	began := time.Now()
+	t := r.loadFor(turns.connections, turns.turn)
+	r.result.elapsed += time.Since(began)
+	r.result.serviceCPU += r.usage(r.service).CPU - serviceBefore.CPU
+	r.result.redisCPU += r.usage(r.redis).CPU - redisBefore.CPU
+	r.result.envoyCPU += r.usage(r.envoy).CPU - envoyBefore.CPU
+	r.result.add(t)
+}
+
+func (r *runner) loadFor(connections int, length time.Duration) tally {
+	if r.err != nil || length == 0 {
+		return tally{}
+	}
+	until := time.Now().Add(length)
+	t, err := onConnections(connections, func() (tally, error) { return r.load(until) })
+	r.err = err
+	return t
+}
+
+// validate says why the result is worth nothing, if it is.
+func (r *runner) validate() error {
+	if r.err != nil {
+		return r.err
+	}
+	if r.check != nil {
+		if err := r.check(r.result.tally); err != nil {
+			return err
+		}
+	}
+	if strings.Contains(r.service.Output(), "service_degraded") {
+		return errors.New("the service decided without its store")
+	}
+	return nil
+}
+
+// onConnections runs so many copies of a load at once. It is an error if a call failed, or if there was none.
+func onConnections(connections int, run func() (tally, error)) (tally, error) {
+	tallies := make([]tally, connections)
+	errs := make([]error, connections)
+	var running sync.WaitGroup
+	for i := range connections {
+		running.Go(func() { tallies[i], errs[i] = run() })
+	}
+	running.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return tally{}, err
+	}
+	var all tally
+	for _, t := range tallies {
+		all.add(t)
+	}
+	if all.failed > 0 || all.calls() == 0 {
+		return tally{}, fmt.Errorf("%d of %d calls failed", all.failed, all.calls())
+	}
+	return all, nil
 }

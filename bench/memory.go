@@ -9,35 +9,57 @@ import (
 	"envoy-rls/internal/display"
 )
 
-// measureMemory has each of many callers make one call.
+const memoryRow = "%-28s %10s %17s %10s %15s\n"
+
 func measureMemory(title string) error {
-	const layout = "%-28s %10s %17s %10s %15s\n"
-	fmt.Printf("\n"+layout, strings.ToUpper(title), "callers", "service peak MiB", "Redis MiB", "bytes a caller")
-	for _, onRedis := range []bool{true, false} {
+	fmt.Printf("\n"+memoryRow, strings.ToUpper(title), "callers", "service peak MiB", "Redis MiB", "bytes a caller")
+	servers := []server{
+		envoyRLS(serviceName, serviceBinary, onRedis),
+		envoyRLS(inMemoryName, serviceBinary, inMemory),
+	}
+	for _, s := range servers {
 		for _, callers := range []int64{100_000, 1_000_000} {
-			r := newRig()
-			address := r.startService(serviceBinary, workload{entries: one, limit: 60, window: time.Hour}.policy(), onRedis)
-			empty := r.usage(r.redis).Resident
-			var sent atomic.Int64
-			next := func() []byte {
-				if caller := sent.Add(1); caller <= callers {
-					return frame("sub=u#", int(caller))
-				}
-				return nil
-			}
-			if r.err == nil {
-				_, r.err = together(2, func() (tally, error) { return drive(address, 64, next) })
-			}
-			service, redis := r.usage(r.service).PeakResident, r.usage(r.redis).Resident
-			if r.close(); r.err != nil {
-				return r.err
-			}
-			if onRedis {
-				fmt.Printf(layout, oursName, display.Number(callers), fmt.Sprint(service>>20), fmt.Sprint(redis>>20), fmt.Sprint(int64(redis-empty)/callers))
-			} else {
-				fmt.Printf(layout, oursName+", in memory", display.Number(callers), fmt.Sprint(service>>20), "", "")
+			if err := printMemoryRow(s, callers); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
+
+// printMemoryRow has each caller make one call.
+func printMemoryRow(s server, callers int64) error {
+	r := newRig()
+	defer r.close()
+	w := workload{keys: oneKey, limit: 60, window: time.Hour}
+	address := s.start(r, w)
+	emptyRedis := r.usage(r.redis).Resident
+	if r.err != nil {
+		return r.err
+	}
+
+	var sent atomic.Int64
+	next := func() []byte {
+		caller := sent.Add(1)
+		if caller > callers {
+			return nil
+		}
+		return grpcMessage(w.request(s, int(caller)))
+	}
+	_, r.err = onConnections(connections, func() (tally, error) { return drive(address, openCalls, next) })
+	servicePeak := r.usage(r.service).PeakResident
+	fullRedis := r.usage(r.redis).Resident
+	if r.err != nil {
+		return r.err
+	}
+
+	var redisMiB, bytesPerCaller string
+	if r.redis != nil {
+		redisMiB = inMiB(fullRedis)
+		bytesPerCaller = fmt.Sprint(int64(fullRedis-emptyRedis) / callers)
+	}
+	fmt.Printf(memoryRow, s.name, display.Number(callers), inMiB(servicePeak), redisMiB, bytesPerCaller)
+	return nil
+}
+
+func inMiB(bytes uint64) string { return fmt.Sprint(bytes >> 20) }

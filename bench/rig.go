@@ -9,17 +9,18 @@ import (
 	"envoy-rls/test/process"
 )
 
-// rig is the servers of one run. It keeps its first error, and does nothing more after that.
+// rig is the processes of one trial. It keeps its first error in err, and starts nothing more after that,
+// so its callers check once, after all their steps.
 type rig struct {
-	dir                   string
+	dir string
+	// Those that the trial does not have are nil.
 	service, redis, envoy *process.Process
 	err                   error
 }
 
 func newRig() *rig {
-	r := &rig{}
-	r.dir, r.err = os.MkdirTemp("", "envoy-rls-bench")
-	return r
+	dir, err := os.MkdirTemp("", "envoy-rls-bench")
+	return &rig{dir: dir, err: err}
 }
 
 func (r *rig) close() {
@@ -31,47 +32,69 @@ func (r *rig) close() {
 	_ = os.RemoveAll(r.dir)
 }
 
-func (r *rig) address() string {
+func (r *rig) freeAddress() string {
 	address, err := process.FreeAddress()
 	r.err = errors.Join(r.err, err)
 	return address
 }
 
+// write puts a file in the rig's folder, and returns its path.
 func (r *rig) write(name, content string) string {
 	path := filepath.Join(r.dir, name)
 	if r.err == nil {
-		r.err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
+		r.err = os.MkdirAll(filepath.Dir(path), 0o700)
+	}
+	if r.err == nil {
+		r.err = os.WriteFile(path, []byte(content), 0o600)
 	}
 	return path
 }
 
-func (r *rig) start(command *exec.Cmd, address string) (p *process.Process) {
-	if r.err == nil {
-		if p, r.err = process.Start(command); r.err == nil {
-			r.err = p.AwaitListening(address)
-		}
+// start returns once the command listens on address.
+func (r *rig) start(command *exec.Cmd, address string) *process.Process {
+	if r.err != nil {
+		return nil
 	}
+	p, err := process.Start(command)
+	if err != nil {
+		r.err = err
+		return nil
+	}
+	r.err = p.AwaitListening(address)
 	return p
 }
 
 func (r *rig) startRedis() (address string) {
-	address = r.address()
-	r.redis = r.start(exec.Command(redisBinary, "--bind", "127.0.0.1", "--port", process.Port(address), "--save", "", "--dir", r.dir), address)
+	address = r.freeAddress()
+	command := exec.Command(redisBinary,
+		"--bind", "127.0.0.1", "--port", process.Port(address), "--save", "", "--dir", r.dir)
+	r.redis = r.start(command, address)
 	return address
 }
 
-// startService uses the default settings.
-func (r *rig) startService(binary, policy string, onRedis bool) (address string) {
-	address = r.address()
-	store := "--store=memory"
-	if onRedis {
-		store = "--redis-url=redis://" + r.startRedis()
+type storeKind int
+
+const (
+	onRedis storeKind = iota
+	inMemory
+)
+
+const policyFile = "policy.yaml"
+
+// startService runs a build of envoy-rls with the default settings.
+func (r *rig) startService(binary, policy string, store storeKind) (address string) {
+	address = r.freeAddress()
+	storeFlag := "--store=memory"
+	if store == onRedis {
+		storeFlag = "--redis-url=redis://" + r.startRedis()
 	}
-	r.service = r.start(exec.Command(binary, "serve", "--policy", r.write("policy.yaml", policy), "--grpc", address, "--http", r.address(), store), address)
+	command := exec.Command(binary,
+		"serve", "--policy", r.write(policyFile, policy), "--grpc", address, "--http", r.freeAddress(), storeFlag)
+	r.service = r.start(command, address)
 	return address
 }
 
-// usage is zero for a process that the run does not have.
+// usage is zero for a process that the trial does not have.
 func (r *rig) usage(p *process.Process) (usage process.Usage) {
 	if p != nil && r.err == nil {
 		usage, r.err = p.Usage()

@@ -8,21 +8,33 @@ import (
 	"envoy-rls/internal/display"
 )
 
-// table has its yardstick in the first row.
+// table compares each row with the first.
 type table struct {
 	title string
 	rows  []result
 }
 
-// each is microseconds for one call.
-func (r result) each(cpu time.Duration) float64 {
-	return float64(cpu.Microseconds()) / float64(len(r.latencies))
+// result is the sum of a trial's turns.
+type result struct {
+	name string
+	tally
+	elapsed                        time.Duration
+	serviceCPU, redisCPU, envoyCPU time.Duration
 }
 
-func (r result) cpu() float64 { return r.each(r.serviceCPU + r.redisCPU + r.envoyCPU) }
+// perCall is in microseconds.
+func (r result) perCall(cpu time.Duration) float64 {
+	return float64(cpu.Microseconds()) / float64(r.calls())
+}
 
-func (r result) latency(percentile int) string {
-	return display.Number(r.latencies[len(r.latencies)*percentile/100].Microseconds())
+// cpuPerCall is of all the trial's processes together.
+func (r result) cpuPerCall() float64 { return r.perCall(r.serviceCPU + r.redisCPU + r.envoyCPU) }
+
+func (r result) callsPerSecond() int64 { return int64(float64(r.calls()) / r.elapsed.Seconds()) }
+
+// latency is in microseconds. The latencies must be sorted.
+func (r result) latency(percentile int) int64 {
+	return r.latencies[r.calls()*percentile/100].Microseconds()
 }
 
 func (t table) print() {
@@ -30,7 +42,8 @@ func (t table) print() {
 		strings.ToUpper(t.title), "CPU µs", "× first", "service", "Redis", "Envoy", "a second", "p50 µs", "p99 µs")
 	for _, r := range t.rows {
 		fmt.Printf("%-28s %7.1f %8.2f %8.1f %7.1f %7.1f %9s %8s %8s\n",
-			r.name, r.cpu(), r.cpu()/t.rows[0].cpu(), r.each(r.serviceCPU), r.each(r.redisCPU), r.each(r.envoyCPU),
-			display.Number(int64(float64(len(r.latencies))/r.elapsed.Seconds())), r.latency(50), r.latency(99))
+			r.name, r.cpuPerCall(), r.cpuPerCall()/t.rows[0].cpuPerCall(),
+			r.perCall(r.serviceCPU), r.perCall(r.redisCPU), r.perCall(r.envoyCPU),
+			display.Number(r.callsPerSecond()), display.Number(r.latency(50)), display.Number(r.latency(99)))
 	}
 }

@@ -2,90 +2,159 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strconv"
 	"time"
+
+	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 )
 
-const domain = "bench"
+const (
+	domain = "bench"
+	// Unless a workload is sequential, it keeps so many calls open on each of so many connections.
+	openCalls   = 64
+	connections = 2
+	// neverReached is a limit that refuses nothing.
+	neverReached = 1_000_000_000
+)
 
 // workload has each call come from a random one of its callers, and touch one bucket for each entry.
 type workload struct {
 	name    string
 	callers int
-	entries []string
-	limit   int
-	window  time.Duration
-	// alone sends one call at a time, in place of 64 on each of two connections.
-	alone bool
+	// keys are those of a call's entries.
+	keys   []string
+	limit  int
+	window time.Duration
+	// sequential sends one call at a time.
+	sequential bool
 	// refused says that calls are expected to be refused, not passed.
 	refused bool
 }
 
-const ample = 1_000_000_000
-
 var (
-	one, three = []string{"sub"}, []string{"sub", "token_id", "client_id"}
+	oneKey    = []string{"sub"}
+	threeKeys = []string{"sub", "token_id", "client_id"}
 
+	oneBucket = workload{name: "one bucket", callers: 10_000, keys: oneKey, limit: 1000, window: time.Minute}
+
+	// workloads run on every server.
 	workloads = []workload{
-		{name: "one bucket", callers: 10_000, entries: one, limit: 1000, window: time.Minute},
-		{name: "three buckets", callers: 10_000, entries: three, limit: 1000, window: time.Minute},
-		{name: "one call alone", callers: 10_000, entries: one, limit: 1000, window: time.Minute, alone: true},
-		{name: "one hot caller", callers: 1, entries: one, limit: ample, window: time.Minute},
-		{name: "a flood of refusals", callers: 1000, entries: one, limit: 1, window: time.Hour, refused: true},
+		oneBucket,
+		{name: "three buckets", callers: 10_000, keys: threeKeys, limit: 1000, window: time.Minute},
+		{name: "one call alone", callers: 10_000, keys: oneKey, limit: 1000, window: time.Minute, sequential: true},
+		{name: "one hot caller", callers: 1, keys: oneKey, limit: neverReached, window: time.Minute},
+		{name: "a flood of refusals", callers: 1000, keys: oneKey, limit: 1, window: time.Hour, refused: true},
 	}
 )
 
-// scaled are variants of the first workload, which run on envoy-rls alone and take turns with it.
-var scaled = []workload{
-	{name: "ten times the callers", callers: 100_000, entries: one, limit: 1000, window: time.Minute},
-	{name: "a thousand times the limit", callers: 10_000, entries: one, limit: 1_000_000, window: time.Minute},
+// compareWorkloads makes a table for each workload that is wanted, with a row for each server.
+func compareWorkloads(wanted *regexp.Regexp, servers []server) (tables []table, err error) {
+	for _, w := range workloads {
+		if !wanted.MatchString(w.name) {
+			continue
+		}
+		var trials []trial
+		for _, s := range servers {
+			trials = append(trials, w.trial(s))
+		}
+		turns := shortTurns(connections)
+		if w.sequential {
+			turns = shortTurns(1)
+		}
+		t, err := compare(w.name, turns, trials)
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, t)
+	}
+	return tables, nil
 }
 
-// fullBuckets has a hit in nearly every cell of every bucket, and slots that expire as fast as they are added.
-var fullBuckets = workload{name: "full buckets", callers: 150, entries: one, limit: ample, window: 5 * time.Second}
+func measureScale(title string) error {
+	moreCallers := oneBucket
+	moreCallers.name = "ten times the callers"
+	moreCallers.callers *= 10
 
-func (w workload) compare(contenders []contender) (table, error) {
-	var trials []trial
-	for _, c := range contenders {
-		trials = append(trials, w.trial(c.name, c))
-	}
-	if w.alone {
-		return compare(w.name, shortTurns(1), trials)
-	}
-	return compare(w.name, shortTurns(2), trials)
+	higherLimit := oneBucket
+	higherLimit.name = "a thousand times the limit"
+	higherLimit.limit *= 1000
+
+	return compareWithOneBucket(title, shortTurns(connections), moreCallers, higherLimit)
 }
 
-// compareScaled measures workloads against the first.
-func compareScaled(title string, s schedule, variants ...workload) error {
+// measureFullBuckets has a charge in nearly every cell of every bucket, and cells that expire as fast as they fill.
+func measureFullBuckets(title string) error {
+	full := workload{name: "full buckets", callers: 150, keys: oneKey, limit: neverReached, window: 5 * time.Second}
+	turns := schedule{connections: connections, rounds: 4, turn: time.Second, warmUp: full.window}
+	return compareWithOneBucket(title, turns, full)
+}
+
+// compareWithOneBucket makes a table with a row for each workload, all on envoy-rls.
+func compareWithOneBucket(title string, turns schedule, variants ...workload) error {
 	var trials []trial
-	for _, w := range append(workloads[:1:1], variants...) {
-		trials = append(trials, w.trial(w.name, contender{oursName, ours(serviceBinary, true)}))
+	for _, w := range slices.Concat([]workload{oneBucket}, variants) {
+		trials = append(trials, w.trial(envoyRLS(w.name, serviceBinary, onRedis)))
 	}
-	_, err := compare(title, s, trials)
+	_, err := compare(title, turns, trials)
 	return err
 }
 
-func (w workload) trial(name string, c contender) trial {
-	start := func(r *rig) load {
-		address, shape := c.start(r, w)
-		frames, inFlight := make([][]byte, w.callers), 64
-		for i := range frames {
-			frames[i] = frame(shape, i)
-		}
-		if w.alone {
-			inFlight = 1
-		}
-		return func(until time.Time) (tally, error) { return drive(address, inFlight, randomFrames(frames, until)) }
+func (w workload) trial(s server) trial {
+	expectRefusals := w.refused && s.name != floorName
+	return trial{
+		name:  s.name,
+		start: func(r *rig) load { return w.loadOn(s, s.start(r, w)) },
+		// A server that has no limit for the calls would look fast.
+		check: func(t tally) error {
+			const toleratedPercent = 2
+			unexpected := t.refused
+			if expectRefusals {
+				unexpected = t.passed
+			}
+			if unexpected > t.calls()*toleratedPercent/100 {
+				return fmt.Errorf("%d passed and %d were refused", t.passed, t.refused)
+			}
+			return nil
+		},
 	}
-	// A server that has no rule for the calls would look fast.
-	check := func(t tally) error {
-		unexpected := t.refused
-		if w.refused && c.name != floorName {
-			unexpected = t.passed
-		}
-		if unexpected > len(t.latencies)/50 {
-			return fmt.Errorf("%d passed and %d were refused", t.passed, t.refused)
-		}
-		return nil
+}
+
+func (w workload) loadOn(s server, address string) load {
+	messages := make([][]byte, w.callers)
+	for caller := range messages {
+		messages[caller] = grpcMessage(w.request(s, caller))
 	}
-	return trial{name, start, check}
+	open := openCalls
+	if w.sequential {
+		open = 1
+	}
+	return func(until time.Time) (tally, error) {
+		return drive(address, open, func() []byte {
+			if time.Now().After(until) {
+				return nil
+			}
+			return messages[rand.IntN(len(messages))]
+		})
+	}
+}
+
+// request is one caller's call, in the form that the server needs.
+func (w workload) request(s server, caller int) *ratelimitv3.RateLimitRequest {
+	var entries []*commonv3.RateLimitDescriptor_Entry
+	for _, key := range w.keys {
+		entries = append(entries, &commonv3.RateLimitDescriptor_Entry{Key: key, Value: "u" + strconv.Itoa(caller)})
+	}
+	perDescriptor := len(entries)
+	if s.descriptorPerEntry {
+		perDescriptor = 1
+	}
+	request := &ratelimitv3.RateLimitRequest{Domain: domain, HitsAddend: 1}
+	for some := range slices.Chunk(entries, perDescriptor) {
+		request.Descriptors = append(request.Descriptors, &commonv3.RateLimitDescriptor{Entries: some})
+	}
+	return request
 }

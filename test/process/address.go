@@ -8,17 +8,23 @@ import (
 	"sync/atomic"
 )
 
-// These ports lie below the kernel's range for outgoing connections, which could take one before its server does.
-const firstPort, portCount = 12000, 20000
+const (
+	// The ports lie below the kernel's range for outgoing connections, which could take one before its server does.
+	firstPort = 12000
+	portCount = 20000
+
+	maxAttempts = 1000
+)
 
 var (
+	// portOffset keeps test programs that run side by side away from each other's ports.
 	portOffset = rand.Int64N(portCount)
 	portsTried atomic.Int64
 )
 
 // FreeAddress returns a loopback address that nothing listens on, and a different one each time.
 func FreeAddress() (string, error) {
-	for range 1000 {
+	for range maxAttempts {
 		port := firstPort + (portOffset+portsTried.Add(1))%portCount
 		address := net.JoinHostPort("127.0.0.1", strconv.FormatInt(port, 10))
 		if listener, err := net.Listen("tcp", address); err == nil {

@@ -4,7 +4,6 @@ package process
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,38 +60,11 @@ func (p *Process) Wait(timeout time.Duration) (int, error) {
 	case <-p.exited:
 		return p.cmd.ProcessState.ExitCode(), nil
 	case <-time.After(timeout):
-		return 0, fmt.Errorf("%s still runs after %s", filepath.Base(p.cmd.Path), timeout)
+		return 0, fmt.Errorf("%s still runs after %s", p.name(), timeout)
 	}
 }
 
-// Await polls ready until it succeeds. If the child ends first or never gets there, the error has its output.
-func (p *Process) Await(ready func() error) error {
-	deadline := time.After(time.Minute)
-	for {
-		err := ready()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-p.exited:
-			return fmt.Errorf("%s ended early:\n%s", filepath.Base(p.cmd.Path), p.Output())
-		case <-deadline:
-			return fmt.Errorf("%s is not ready: %w\n%s", filepath.Base(p.cmd.Path), err, p.Output())
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
-}
-
-// AwaitListening waits until address accepts connections.
-func (p *Process) AwaitListening(address string) error {
-	return p.Await(func() error {
-		conn, err := net.DialTimeout("tcp", address, time.Second)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-}
+func (p *Process) name() string { return filepath.Base(p.cmd.Path) }
 
 type lockedBuffer struct {
 	mu     sync.Mutex

@@ -24,5 +24,12 @@ func (p *Process) Usage() (Usage, error) {
 		return Usage{}, err
 	}
 	status, err := proc.NewStatus()
-	return Usage{time.Duration(stat.CPUTime() * float64(time.Second)), status.VmRSS, status.VmHWM}, err
+	if err != nil {
+		return Usage{}, err
+	}
+	return Usage{
+		CPU:          time.Duration(stat.CPUTime() * float64(time.Second)),
+		Resident:     status.VmRSS,
+		PeakResident: status.VmHWM,
+	}, nil
 }

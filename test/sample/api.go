@@ -16,10 +16,7 @@ import (
 // API has an MCP server with the tool `hello` at /mcp, and Echo everywhere else.
 func API() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sample", Version: "1"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "hello", Description: "Says hello."},
-		func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "hello"}}}, nil, nil
-		})
+	mcp.AddTool(server, &mcp.Tool{Name: "hello", Description: "Says hello."}, sayHello)
 	tools := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
 		&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true})
 	mux := http.NewServeMux()
@@ -31,6 +28,10 @@ func API() http.Handler {
 	})
 	mux.HandleFunc("/", Echo)
 	return mux
+}
+
+func sayHello(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "hello"}}}, nil, nil
 }
 
 // Echo answers with the method and path. The query can set a `delay`, a `status`, and `tokens` for x-tokens-used.
@@ -47,7 +48,9 @@ func Echo(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Tokens-Used", tokens)
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if status, _ := strconv.Atoi(query.Get("status")); status >= 200 && status <= 599 {
+	const highestStatus = 599
+	status, _ := strconv.Atoi(query.Get("status"))
+	if status >= http.StatusOK && status <= highestStatus {
 		w.WriteHeader(status)
 	}
 	_ = json.NewEncoder(w).Encode(map[string]string{"method": r.Method, "path": r.URL.Path})

@@ -21,16 +21,22 @@ type Issuer struct {
 
 // NewIssuer returns an issuer whose tokens have name as their iss.
 func NewIssuer(name string) *Issuer {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	const keyBits = 2048
+	key, err := rsa.GenerateKey(rand.Reader, keyBits)
 	if err != nil {
 		panic(err)
 	}
-	return &Issuer{name, rand.Text(), key}
+	return &Issuer{name: name, keyID: rand.Text(), key: key}
 }
 
 // Token signs claims, on top of a new jti, an hour of life, and the audiences api and mcp. A nil claim is left out.
 func (i *Issuer) Token(claims jwt.MapClaims) string {
-	all := jwt.MapClaims{"iss": i.name, "aud": []string{"api", "mcp"}, "jti": rand.Text(), "exp": time.Now().Add(time.Hour).Unix()}
+	all := jwt.MapClaims{
+		"iss": i.name,
+		"aud": []string{"api", "mcp"},
+		"jti": rand.Text(),
+		"exp": time.Now().Add(time.Hour).Unix(),
+	}
 	maps.Copy(all, claims)
 	maps.DeleteFunc(all, func(_ string, value any) bool { return value == nil })
 	token := jwt.NewWithClaims(jwt.SigningMethodRS256, all)
@@ -45,7 +51,8 @@ func (i *Issuer) Token(claims jwt.MapClaims) string {
 // Keys is the JSON Web Key Set.
 func (i *Issuer) Keys() string {
 	modulus := base64.RawURLEncoding.EncodeToString(i.key.N.Bytes())
-	return fmt.Sprintf(`{"keys":[{"kty":"RSA","use":"sig","alg":"RS256","kid":%q,"e":"AQAB","n":%q}]}`, i.keyID, modulus)
+	const keySet = `{"keys":[{"kty":"RSA","use":"sig","alg":"RS256","kid":%q,"e":"AQAB","n":%q}]}`
+	return fmt.Sprintf(keySet, i.keyID, modulus)
 }
 
 // ServeHTTP has the keys at /jwks, and at /token a token with the query as its claims.

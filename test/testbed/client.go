@@ -19,24 +19,24 @@ type Client struct {
 // Dial connects until the test ends.
 func Dial(t testing.TB, address string, options ...grpc.DialOption) Client {
 	t.Helper()
-	conn, err := grpc.NewClient(address, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	// A later option wins, so the caller can ask for TLS.
+	defaults := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	conn, err := grpc.NewClient(address, append(defaults, options...)...)
+	NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return Client{conn}
+	return Client{Conn: conn}
 }
 
 // Request builds a call. Each descriptor is entries as key=value, with spaces between.
 func Request(domain string, descriptors ...string) *ratelimitv3.RateLimitRequest {
 	request := &ratelimitv3.RateLimitRequest{Domain: domain}
 	for _, text := range descriptors {
-		descriptor := &commonv3.RateLimitDescriptor{}
+		var entries []*commonv3.RateLimitDescriptor_Entry
 		for entry := range strings.FieldsSeq(text) {
 			key, value, _ := strings.Cut(entry, "=")
-			descriptor.Entries = append(descriptor.Entries, &commonv3.RateLimitDescriptor_Entry{Key: key, Value: value})
+			entries = append(entries, &commonv3.RateLimitDescriptor_Entry{Key: key, Value: value})
 		}
-		request.Descriptors = append(request.Descriptors, descriptor)
+		request.Descriptors = append(request.Descriptors, &commonv3.RateLimitDescriptor{Entries: entries})
 	}
 	return request
 }
@@ -53,7 +53,7 @@ func (c Client) Send(t testing.TB, request *ratelimitv3.RateLimitRequest) Reply 
 	if err != nil {
 		t.Error(err)
 	}
-	return Reply{response}
+	return Reply{RateLimitResponse: response}
 }
 
 // Ask is Send for a Request.
@@ -90,5 +90,6 @@ func (r Reply) Status(i int) string {
 	if multiplier := limit.GetUnitMultiplier(); multiplier != nil {
 		unit = fmt.Sprint(multiplier.GetValue(), " ", unit)
 	}
-	return fmt.Sprintf("%s, %d per %s, %d left", status.GetCode(), limit.GetRequestsPerUnit(), unit, status.GetLimitRemaining())
+	return fmt.Sprintf("%s, %d per %s, %d left",
+		status.GetCode(), limit.GetRequestsPerUnit(), unit, status.GetLimitRemaining())
 }

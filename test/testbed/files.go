@@ -9,12 +9,8 @@ import (
 // WriteFile writes a file, with the folders above it, and returns its path.
 func WriteFile(t testing.TB, path, content string) string {
 	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	NoError(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
@@ -25,9 +21,7 @@ func ReadFile(t testing.TB, path string) string {
 		path = filepath.Join(Root(), path)
 	}
 	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	NoError(t, err)
 	return string(content)
 }
 

@@ -15,100 +15,102 @@ const healthWait = 30 * time.Second
 
 // Observer keeps what a store reports. Its zero value is ready.
 type Observer struct {
-	mu         sync.Mutex
-	known      bool
-	fault      error
-	faults     int
-	operations int
-	debts      int
-	losses     map[store.LossCause]int64
-	discards   map[string]int
+	mu          sync.Mutex
+	healthKnown bool
+	fault       error
+	faults      int
+	operations  int
+	debts       int
+	losses      map[store.LossCause]int64
+	discards    map[string]int
 }
 
 // RoundTrip implements store.Observer.
-func (m *Observer) RoundTrip(operations int, _ time.Duration, _ error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.operations += operations
+func (o *Observer) RoundTrip(operations int, _ time.Duration, _ error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.operations += operations
 }
 
 // Health implements store.Observer.
-func (m *Observer) Health(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.known, m.fault = true, err
+func (o *Observer) Health(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.healthKnown = true
+	o.fault = err
 	if err != nil {
-		m.faults++
+		o.faults++
 	}
 }
 
 // Owed implements store.Observer.
-func (m *Observer) Owed(change int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.debts += change
+func (o *Observer) Owed(change int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.debts += change
 }
 
 // Lost implements store.Observer.
-func (m *Observer) Lost(loss store.Loss) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.losses == nil {
-		m.losses = map[store.LossCause]int64{}
+func (o *Observer) Lost(loss store.Loss) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.losses == nil {
+		o.losses = map[store.LossCause]int64{}
 	}
-	m.losses[loss.Cause] += loss.Amount
+	o.losses[loss.Cause] += loss.Amount
 }
 
 // Discarded implements store.Observer.
-func (m *Observer) Discarded(rule string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.discards == nil {
-		m.discards = map[string]int{}
+func (o *Observer) Discarded(name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.discards == nil {
+		o.discards = map[string]int{}
 	}
-	m.discards[rule]++
+	o.discards[name]++
 }
 
-func read[T any](m *Observer, value func() T) T {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+// read calls value with the lock held.
+func read[T any](o *Observer, value func() T) T {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	return value()
 }
 
 // Fault is what is wrong with the store now.
-func (m *Observer) Fault() error { return read(m, func() error { return m.fault }) }
+func (o *Observer) Fault() error { return read(o, func() error { return o.fault }) }
 
-// Faults counts the times that something was.
-func (m *Observer) Faults() int { return read(m, func() int { return m.faults }) }
+// Faults counts the reports of a fault.
+func (o *Observer) Faults() int { return read(o, func() int { return o.faults }) }
 
-// Operations counts those that were sent, probes and debts included.
-func (m *Observer) Operations() int { return read(m, func() int { return m.operations }) }
+// Operations counts the operations that were sent, probes and debts included.
+func (o *Observer) Operations() int { return read(o, func() int { return o.operations }) }
 
-// Debts is how many are unpaid.
-func (m *Observer) Debts() int { return read(m, func() int { return m.debts }) }
+// Debts counts the debts that are unpaid.
+func (o *Observer) Debts() int { return read(o, func() int { return o.debts }) }
 
 // Losses spells the amounts by cause, as in "map[stopped:3]".
-func (m *Observer) Losses() string { return read(m, func() string { return fmt.Sprint(m.losses) }) }
+func (o *Observer) Losses() string { return read(o, func() string { return fmt.Sprint(o.losses) }) }
 
-// Discards counts the keys of a rule that were deleted.
-func (m *Observer) Discards(rule string) int { return read(m, func() int { return m.discards[rule] }) }
+// Discards counts the keys that were deleted under the spec of this name.
+func (o *Observer) Discards(name string) int { return read(o, func() int { return o.discards[name] }) }
 
 // AwaitWell waits until the store is reported to take commands.
-func (m *Observer) AwaitWell(t testing.TB) {
+func (o *Observer) AwaitWell(t testing.TB) {
 	t.Helper()
 	Eventually(t, healthWait, func() error {
-		if !read(m, func() bool { return m.known }) {
+		if !read(o, func() bool { return o.healthKnown }) {
 			return errors.New("the store's health is not known")
 		}
-		return m.Fault()
+		return o.Fault()
 	})
 }
 
 // AwaitFault waits until the store is reported to have a fault with these words in it.
-func (m *Observer) AwaitFault(t testing.TB, words string) {
+func (o *Observer) AwaitFault(t testing.TB, words string) {
 	t.Helper()
 	Eventually(t, healthWait, func() error {
-		if fault := m.Fault(); fault == nil || !strings.Contains(fault.Error(), words) {
+		if fault := o.Fault(); fault == nil || !strings.Contains(fault.Error(), words) {
 			return fmt.Errorf("the store's fault is %q, which lacks %q", fmt.Sprint(fault), words)
 		}
 		return nil

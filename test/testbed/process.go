@@ -9,17 +9,22 @@ import (
 	"envoy-rls/test/process"
 )
 
+const (
+	shownOutputBytes = 4000
+	pollInterval     = 20 * time.Millisecond
+)
+
 // Start runs cmd until the test ends. A failed test shows the end of its output.
 func Start(t testing.TB, cmd *exec.Cmd) *process.Process {
 	t.Helper()
 	p, err := process.Start(cmd)
-	if err != nil {
-		t.Fatal(err)
-	}
+	NoError(t, err)
 	t.Cleanup(func() {
 		p.Stop()
-		if output := p.Output(); t.Failed() && output != "" {
-			t.Logf("%s printed:\n%s", filepath.Base(cmd.Path), output[max(0, len(output)-4000):])
+		output := p.Output()
+		if t.Failed() && output != "" {
+			tail := output[max(0, len(output)-shownOutputBytes):]
+			t.Logf("%s printed:\n%s", filepath.Base(cmd.Path), tail)
 		}
 	})
 	return p
@@ -29,9 +34,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *process.Process {
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	address, err := process.FreeAddress()
-	if err != nil {
-		t.Fatal(err)
-	}
+	NoError(t, err)
 	return address
 }
 
@@ -47,6 +50,6 @@ func Eventually(t testing.TB, within time.Duration, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("after %s: %v", within, err)
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(pollInterval)
 	}
 }

@@ -1,4 +1,5 @@
-// Package testbed starts the real programs that tests run against, on loopback only.
+// Package testbed is what the tests of all packages share. It starts the real programs that they run against, on
+// loopback only, and has a client for the service, a proxy that misbehaves, and a few assertions.
 package testbed
 
 import (

@@ -17,16 +17,15 @@ type Proxy struct {
 	target    atomic.Pointer[string]
 	delay     atomic.Int64
 	dropReply atomic.Bool
-	cut       atomic.Pointer[chan struct{}]
+	// cut is closed to end the connections that are open, and then replaced for later ones.
+	cut atomic.Pointer[chan struct{}]
 }
 
 // StartProxy forwards to target until the test ends. It accepts connections even while the target is down.
 func StartProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	NoError(t, err)
 	p := &Proxy{Address: listener.Addr().String()}
 	p.Retarget(target)
 	p.cut.Store(new(make(chan struct{})))
@@ -50,14 +49,18 @@ func StartProxy(t testing.TB, target string) *Proxy {
 // Retarget sends new connections elsewhere, and leaves the open ones be.
 func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
 
-// DelayReplies holds back everything that the target sends, as a long way would: it does not limit the throughput.
+// DelayReplies holds back everything that the target sends, as distance would. It does not limit the throughput.
 func (p *Proxy) DelayReplies(delay time.Duration) { p.delay.Store(int64(delay)) }
 
 // DropNextReply closes the connection in place of the next reply.
 func (p *Proxy) DropNextReply() { p.dropReply.Store(true) }
 
-// CutConnections closes those that are open.
-func (p *Proxy) CutConnections() { close(*p.cut.Swap(new(make(chan struct{})))) }
+// CutConnections closes the connections that are open.
+func (p *Proxy) CutConnections() {
+	next := make(chan struct{})
+	previous := p.cut.Swap(&next)
+	close(*previous)
+}
 
 func (p *Proxy) forward(t testing.TB, client net.Conn) {
 	defer client.Close()
@@ -89,7 +92,10 @@ type delayedChunk struct {
 }
 
 func (p *Proxy) relayReplies(client, server net.Conn) {
-	const chunksOnTheWay, chunkBytes = 4096, 32 << 10
+	const (
+		chunksOnTheWay = 4096
+		chunkBytes     = 32 << 10
+	)
 	chunks := make(chan delayedChunk, chunksOnTheWay)
 	go func() {
 		defer close(chunks)
@@ -99,7 +105,8 @@ func (p *Proxy) relayReplies(client, server net.Conn) {
 			if err != nil || p.dropReply.Swap(false) {
 				return
 			}
-			chunks <- delayedChunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.delay.Load()))}
+			due := time.Now().Add(time.Duration(p.delay.Load()))
+			chunks <- delayedChunk{data: bytes.Clone(buffer[:n]), due: due}
 		}
 	}()
 	for chunk := range chunks {

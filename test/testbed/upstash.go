@@ -11,7 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// StartRESTFront serves the part of Upstash's REST protocol that posts one command as a JSON array, and returns its URL.
+// StartRESTFront serves the part of Upstash's REST protocol that posts one command as a JSON array.
+// It passes the commands on to server, and returns its own URL.
 func StartRESTFront(t testing.TB, server *Redis, token string) string {
 	t.Helper()
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -43,6 +44,7 @@ func StartRESTFront(t testing.TB, server *Redis, token string) string {
 	return front.URL
 }
 
+// encodeStrings leaves the status OK as it is, as Upstash does.
 func encodeStrings(result any) any {
 	switch value := result.(type) {
 	case string:

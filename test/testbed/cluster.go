@@ -1,0 +1,69 @@
+package testbed
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"envoy-rls/test/process"
+)
+
+const (
+	clusterPrimaries = 3
+	clusterHashSlots = 16384
+)
+
+// StartCluster runs a Redis Cluster, and returns its three primaries, followed by a replica of each if asked.
+func StartCluster(t testing.TB, withReplicas bool) []*Redis {
+	t.Helper()
+	replicas := 0
+	if withReplicas {
+		replicas = clusterPrimaries
+	}
+	nodes := startClusterNodes(t, clusterPrimaries+replicas)
+	for i, replica := range nodes[clusterPrimaries:] {
+		primaryID := nodes[i].Do(t, "CLUSTER MYID")
+		replica.AwaitReply(t, "CLUSTER NODES", primaryID)
+		replica.Do(t, "CLUSTER REPLICATE "+primaryID)
+		replica.AwaitReply(t, "INFO replication", "master_link_status:up")
+	}
+	for _, node := range nodes {
+		node.AwaitReply(t, "CLUSTER INFO", "cluster_state:ok")
+		node.AwaitReply(t, "CLUSTER INFO", fmt.Sprint("cluster_slots_ok:", clusterHashSlots))
+		Eventually(t, redisWait, func() error {
+			if strings.Count(node.Do(t, "CLUSTER NODES"), "slave") != replicas {
+				return errors.New("a node does not know every replica")
+			}
+			return nil
+		})
+	}
+	return nodes
+}
+
+// startClusterNodes shares the hash slots among the primaries, and introduces every node to the first.
+func startClusterNodes(t testing.TB, count int) []*Redis {
+	t.Helper()
+	nodes := make([]*Redis, count)
+	busPorts := make([]string, count)
+	for i := range nodes {
+		busPorts[i] = process.Port(FreeAddress(t))
+		nodes[i] = StartRedis(t, RedisOptions{Config: []string{
+			"cluster-enabled yes",
+			"cluster-port " + busPorts[i],
+			"cluster-node-timeout 1500",
+			"cluster-require-full-coverage no",
+			"cluster-replica-validity-factor 0",
+		}})
+		nodes[i].Do(t, fmt.Sprint("CLUSTER SET-CONFIG-EPOCH ", i+1))
+		if i < clusterPrimaries {
+			first := i * clusterHashSlots / clusterPrimaries
+			last := (i+1)*clusterHashSlots/clusterPrimaries - 1
+			nodes[i].Do(t, fmt.Sprintf("CLUSTER ADDSLOTSRANGE %d %d", first, last))
+		}
+		if i > 0 {
+			nodes[i].Do(t, "CLUSTER MEET 127.0.0.1 "+process.Port(nodes[0].Address)+" "+busPorts[0])
+		}
+	}
+	return nodes
+}
