@@ -1,11 +1,15 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# The argument is build or install.
 BUILD = CGO_ENABLED=0 go $(1) -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 
 # The demo takes the Envoy that ENVOY names, else the one on PATH, else a pinned build.
 ENVOY ?= $(or $(shell command -v envoy),.tools/bin/envoy-1.40.2)
+
+# scripts/tool installs each of these in .tools/bin.
 NEEDED_TOOLS = envoy-1.36.4 envoy-1.40.2 redis-server
 # Without one of these its tests are skipped, unless CI is set.
 OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool envoy-rls-released
+
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZ_TIME ?= 30s
 # The time is for each Envoy. The seed 0 stands for a random one.
@@ -47,6 +51,7 @@ lint: .tools/bin/golangci-lint
 tidy:
 	for module in $(MODULES); do go mod tidy -C $$module || exit; done
 
+# Go runs one fuzz test at a time, so this finds them all.
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=' :' read -r file _ name; do \
 		go test -C "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x || exit; \

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -11,8 +10,12 @@ import (
 )
 
 func TestOnAClusterASpentCallerTakesNothingFromALimitForAll(t *testing.T) {
-	const others, callsOpen = 30, 200
-	policy := testbed.WriteFile(t, filepath.Join(t.TempDir(), "policy.yaml"), `
+	const (
+		others    = 30
+		callsOpen = 200
+		mostCalls = 10_000
+	)
+	policy := writeTemp(t, "policy.yaml", `
 domain: test
 classes:
   api:
@@ -22,9 +25,8 @@ classes:
       - &daily { shared: daily, per: sub or ip, limit: 1000, window: 1d }
   bulk: { routes: [/bulk], limits: [*daily] }
 `)
-	flags := []string{
-		"--policy", policy, "--redis-mode", "cluster", "--redis-url", testbed.StartCluster(t, false)[0].URL(), "--store-timeout", "5s",
-	}
+	node := testbed.StartCluster(t, false)[0]
+	flags := []string{"--policy", policy, "--redis-mode", "cluster", "--redis-url", node.URL(), "--store-timeout", "5s"}
 	// Another replica sees the budget spent, so that this one starts with nothing to remember.
 	spending := testbed.Request("test", "path=/bulk sub=spent")
 	spending.HitsAddend = 1000
@@ -35,13 +37,14 @@ classes:
 	var flood sync.WaitGroup
 	for range callsOpen {
 		flood.Go(func() {
-			for calls := 0; !stop.Load() && calls < 10_000; calls++ {
+			for calls := 0; !stop.Load() && calls < mostCalls; calls++ {
 				testbed.Equal(t, "the spent caller passes", client.Ask(t, "test", "path=/api sub=spent").OK(), false)
 			}
 		})
 	}
 	for caller := range others {
-		testbed.Equal(t, "another caller passes", client.Ask(t, "test", fmt.Sprint("path=/api sub=", caller)).OK(), true)
+		reply := client.Ask(t, "test", fmt.Sprint("path=/api sub=", caller))
+		testbed.Equal(t, "another caller passes", reply.OK(), true)
 	}
 	stop.Store(true)
 	flood.Wait()

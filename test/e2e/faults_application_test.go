@@ -13,7 +13,8 @@ const faultWorkTime = 30 * time.Millisecond
 
 // faultApplication is the upstream. It notes how many requests of an account were open at once.
 type faultApplication struct {
-	mu         sync.Mutex
+	mu sync.Mutex
+	// open and most are by the name of the account.
 	open, most map[string]int
 }
 
@@ -38,7 +39,7 @@ func (a *faultApplication) count(account string, change int) {
 	a.most[account] = max(a.most[account], a.open[account])
 }
 
-// takeMostOpen starts the count afresh.
+// takeMostOpen returns the most that were open at once, and starts the count afresh.
 func (a *faultApplication) takeMostOpen(account string) int {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -44,7 +44,7 @@ func (e *faultEpisode) forbid(a *faultAccount, what string, matches func(faultEn
 }
 
 func (e *faultEpisode) checkNoErrors(a *faultAccount) {
-	e.forbid(a, "errors", func(n faultEntry) bool { return n.outcome == faultFailed && !n.crashed })
+	e.forbid(a, "errors", func(entry faultEntry) bool { return entry.outcome == faultFailed && !entry.crashed })
 }
 
 // checkRefusalsHadCause lets only closed refuse a caller who is within their limit, and only when Redis has failed.
@@ -52,10 +52,11 @@ func (e *faultEpisode) checkRefusalsHadCause(a *faultAccount, alone int) {
 	if a.class.closed && alone > 0 {
 		return
 	}
-	fullAt, isFull := a.fullAt(func(n faultEntry) bool { return n.isAdmitted() || n.isUnknown() })
-	e.forbid(a, "refused within the limit", func(n faultEntry) bool {
-		hadRoom := !isFull || n.answered.Before(fullAt)
-		return n.outcome == faultNoStore || n.outcome == faultOverLimit && hadRoom
+	fullAt, isFull := a.fullAt(func(entry faultEntry) bool { return entry.isAdmitted() || entry.isUnknown() })
+	e.forbid(a, "refused within the limit", func(entry faultEntry) bool {
+		hadRoom := !isFull || entry.answered.Before(fullAt)
+		refusedWithRoom := entry.outcome == faultOverLimit && hadRoom
+		return entry.outcome == faultNoStore || refusedWithRoom
 	})
 }
 
@@ -64,10 +65,10 @@ func (e *faultEpisode) checkMostAdmitted(a *faultAccount, alone int) {
 	if !a.class.closed {
 		most += alone * a.class.limit
 	}
-	admitted := a.total(func(n faultEntry) bool {
+	admitted := a.total(func(entry faultEntry) bool {
 		// Such a request only looks, and any number can look before the first is charged.
-		isChargedLater := a.class.meter == faultCharge && n.replica == nil
-		return n.isAdmitted() && !isChargedLater
+		isChargedLater := a.class.meter == faultCharge && entry.replica == nil
+		return entry.isAdmitted() && !isChargedLater
 	})
 	if admitted > most {
 		e.failf("%s: %d admitted, and the bound is %d with %d replicas deciding alone", a, admitted, most, alone)
@@ -78,12 +79,12 @@ func (e *faultEpisode) checkMostAdmitted(a *faultAccount, alone int) {
 // Every wait outlasts the episode.
 func (e *faultEpisode) checkRefusalsHeld(a *faultAccount) {
 	knownAt := a.knownFullAt()
-	passes := a.total(func(n faultEntry) bool {
+	passes := a.total(func(entry faultEntry) bool {
 		didNotKnow := func(r *faultReplica) bool {
 			at, knows := knownAt[r]
-			return !knows || at.After(n.sent)
+			return !knows || at.After(entry.sent)
 		}
-		return n.isAdmitted() && !slices.ContainsFunc(e.possibleDeciders(n), didNotKnow)
+		return entry.isAdmitted() && !slices.ContainsFunc(e.possibleDeciders(entry), didNotKnow)
 	})
 	// Redis has room for the charges that it never got.
 	excused := min(a.missing(), e.losses[a.class.name()].charges)
@@ -97,24 +98,24 @@ func (e *faultEpisode) checkRefusalsHeld(a *faultAccount) {
 func (a *faultAccount) knownFullAt() map[*faultReplica]time.Time {
 	knownAt := map[*faultReplica]time.Time{}
 	fullAt, isFull := a.fullAt(faultEntry.isAdmitted)
-	for _, n := range a.entries {
-		_, isKnown := knownAt[n.replica]
-		wasSpent := isFull && n.answered.After(fullAt)
-		saidFull := n.outcome == faultOverLimit || n.tookLast
+	for _, entry := range a.entries {
+		_, isKnown := knownAt[entry.replica]
+		wasSpent := isFull && entry.answered.After(fullAt)
+		saidFull := entry.outcome == faultOverLimit || entry.tookLast
 		if saidFull && wasSpent && !isKnown {
-			knownAt[n.replica] = n.answered
+			knownAt[entry.replica] = entry.answered
 		}
 	}
 	return knownAt
 }
 
-func (e *faultEpisode) possibleDeciders(n faultEntry) (deciders []*faultReplica) {
-	if n.replica != nil {
-		return []*faultReplica{n.replica}
+func (e *faultEpisode) possibleDeciders(entry faultEntry) (deciders []*faultReplica) {
+	if entry.replica != nil {
+		return []*faultReplica{entry.replica}
 	}
 	for r := range e.processes {
-		hadEnded := !r.ended.IsZero() && r.ended.Before(n.sent)
-		if r.started.Before(n.answered) && !hadEnded {
+		hadEnded := !r.ended.IsZero() && r.ended.Before(entry.sent)
+		if r.started.Before(entry.answered) && !hadEnded {
 			deciders = append(deciders, r)
 		}
 	}

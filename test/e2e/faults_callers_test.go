@@ -112,7 +112,10 @@ func (e *faultEpisode) repeat(
 	for first, a := range accounts {
 		callers.Go(func() {
 			deadline := time.Now().Add(faultMostTime)
-			for n := 0; n < times && ctx.Err() == nil && time.Now().Before(deadline); n++ {
+			for n := range times {
+				if ctx.Err() != nil || time.Now().After(deadline) {
+					return
+				}
 				e.call(a, first+e.step.number+n)
 				time.Sleep(pace)
 			}
@@ -135,16 +138,16 @@ func (e *faultEpisode) startBackground() (stop func()) {
 	}
 }
 
-// press starts the callers whose budget is decided during the fault.
-func (e *faultEpisode) press() {
+// startBursts starts the callers whose budget is decided during the fault.
+func (e *faultEpisode) startBursts() {
 	e.repeat(e.t.Context(), &e.bursts, e.greedy, faultGreedyRequests, faultGreedyPace)
 	e.repeat(e.t.Context(), &e.bursts, e.filled, faultEveryWay, faultGreedyPace)
 	e.repeat(e.t.Context(), &e.bursts, e.modest, faultModestRequests, faultSteadyPace)
 }
 
-// pressToTheEnd keeps a fault up for its time, and until the greedy have had all their answers.
-func (e *faultEpisode) pressToTheEnd() {
-	e.press()
+// burstToTheEnd keeps a fault up for its time, and until the greedy have had all their answers.
+func (e *faultEpisode) burstToTheEnd() {
+	e.startBursts()
 	time.Sleep(e.step.lasts)
 	e.bursts.Wait()
 }

@@ -33,12 +33,12 @@ func (e *faultEpisode) whilePaused(act func()) {
 
 func (e *faultEpisode) pauseBriefly() {
 	e.whilePaused(func() {
-		e.press()
+		e.startBursts()
 		time.Sleep(e.step.lasts)
 	})
 }
 
-func (e *faultEpisode) pauseLong() { e.whilePaused(e.pressToTheEnd) }
+func (e *faultEpisode) pauseLong() { e.whilePaused(e.burstToTheEnd) }
 
 // pauseTwice shows that a second failure gives nobody a second budget.
 func (e *faultEpisode) pauseTwice() {
@@ -49,25 +49,28 @@ func (e *faultEpisode) pauseTwice() {
 
 func (e *faultEpisode) restartRedis() {
 	e.redis.Stop()
-	e.press()
+	e.startBursts()
 	time.Sleep(e.step.lasts)
 	e.redis = testbed.StartRedis(e.t, e.redisOptions)
 }
 
 func (e *faultEpisode) fillRedis() {
-	const overload, outage = `store_undecided_total{cause="overload"}`, `store_undecided_total{cause="outage"}`
-	lead := func(r *faultReplica) int { return r.read(e.t, overload) - r.read(e.t, outage) }
+	overloadsLessOutages := func(r *faultReplica) int {
+		overloads := r.read(e.t, `store_undecided_total{cause="overload"}`)
+		outages := r.read(e.t, `store_undecided_total{cause="outage"}`)
+		return overloads - outages
+	}
 	before := map[*faultReplica]int{}
 	for _, r := range e.serving() {
-		before[r] = lead(r)
+		before[r] = overloadsLessOutages(r)
 	}
 	e.redis.Do(e.t, "CONFIG SET maxmemory 1")
 	defer e.redis.Do(e.t, "CONFIG SET maxmemory 0")
-	e.pressToTheEnd()
+	e.burstToTheEnd()
 	// A stall of the machine is a short outage, so overload only has to prevail.
 	e.expectSoon(faultReportTime, func() error {
 		for _, r := range e.serving() {
-			if r.read(e.t, "store_up") != 1 || lead(r) <= before[r] {
+			if r.read(e.t, "store_up") != 1 || overloadsLessOutages(r) <= before[r] {
 				return fmt.Errorf("replica %s takes a full Redis for an outage", r.grpc)
 			}
 		}
@@ -81,14 +84,14 @@ func (e *faultEpisode) delayTooLong() { e.delayRedis(faultLongDelay) }
 func (e *faultEpisode) delayRedis(delay time.Duration) {
 	e.proxy.DelayReplies(delay)
 	defer e.proxy.DelayReplies(0)
-	e.press()
+	e.startBursts()
 	time.Sleep(e.step.lasts)
 }
 
 func (e *faultEpisode) cutConnections() {
 	e.proxy.DelayReplies(faultCutDelay)
 	defer e.proxy.DelayReplies(0)
-	e.press()
+	e.startBursts()
 	for range e.step.lasts / faultCutEvery {
 		time.Sleep(faultCutEvery)
 		e.proxy.CutConnections()
@@ -102,7 +105,8 @@ func (e *faultEpisode) victim() *faultReplica {
 }
 
 func (e *faultEpisode) replace(gone *faultReplica) {
-	e.processes[e.startReplica(e.step.victim, gone.grpc, gone.http)] = 0
+	successor := e.startReplica(e.step.victim, gone.grpc, gone.http)
+	e.processes[successor] = 0
 }
 
 // kill returns once Envoy has seen the connections close. Until then, a call can still be sent into one.
@@ -122,7 +126,7 @@ func (e *faultEpisode) kill(victim *faultReplica) {
 func (e *faultEpisode) killIdle() {
 	victim := e.victim()
 	e.whileIdle(func() { e.kill(victim) })
-	e.pressToTheEnd()
+	e.burstToTheEnd()
 	e.replace(victim)
 }
 
@@ -134,7 +138,7 @@ func (e *faultEpisode) killBusy() {
 		e.stopCalling(victim)
 		e.crash.frozen = time.Now()
 	})
-	e.press()
+	e.startBursts()
 	time.Sleep(e.step.lasts)
 	e.await(func() error {
 		if e.envoyHas(victim, "rq_active") == 0 {
@@ -150,7 +154,7 @@ func (e *faultEpisode) killBusy() {
 
 func (e *faultEpisode) drain() {
 	victim := e.victim()
-	e.press()
+	e.startBursts()
 	e.drainAndReplace(victim)
 }
 
@@ -158,9 +162,9 @@ func (e *faultEpisode) drain() {
 func (e *faultEpisode) drainInPause() {
 	victim := e.victim()
 	e.whilePaused(func() {
-		e.pressToTheEnd()
+		e.burstToTheEnd()
 		e.drainAndReplace(victim)
-		e.pressToTheEnd()
+		e.burstToTheEnd()
 	})
 }
 
@@ -168,31 +172,26 @@ func (e *faultEpisode) drainAndReplace(victim *faultReplica) {
 	e.stopCalling(victim)
 	victim.drained = true
 	signal(e.t, victim.Process, syscall.SIGTERM)
-	status, err := victim.Wait(faultPatience)
-	if status != 0 || err != nil {
-		e.t.Fatalf("%s: the replica ended with %d: %v", e.step, status, err)
-	}
+	victim.awaitCleanExit(e.t, faultTimeout)
 	victim.ended = time.Now()
 	e.replace(victim)
 }
 
 func (e *faultEpisode) reloadPolicy() {
-	const applied = `policy_reloads_total{result="applied"}`
 	before := map[*faultReplica]int{}
 	for _, r := range e.serving() {
-		before[r] = r.read(e.t, applied)
+		before[r] = r.read(e.t, appliedReloads)
 	}
 	e.edition++
 	// A rename, so that no replica reads half a file.
-	next := testbed.WriteFile(e.t, e.policyFile+".next", strings.ReplaceAll(faultPolicy(e.edition), keysURL, e.keys))
-	if err := os.Rename(next, e.policyFile); err != nil {
-		e.t.Fatal(err)
-	}
-	e.press()
+	policy := strings.ReplaceAll(faultPolicy(e.edition), keysURL, e.keysURL)
+	next := testbed.WriteFile(e.t, e.policyFile+".next", policy)
+	testbed.NoError(e.t, os.Rename(next, e.policyFile))
+	e.startBursts()
 	for _, r := range e.serving() {
 		signal(e.t, r.Process, syscall.SIGHUP)
 		e.await(func() error {
-			if r.read(e.t, applied) == before[r] {
+			if r.read(e.t, appliedReloads) == before[r] {
 				return fmt.Errorf("replica %s has not applied the policy", r.grpc)
 			}
 			return nil
@@ -202,7 +201,7 @@ func (e *faultEpisode) reloadPolicy() {
 
 func (e *faultEpisode) flood() {
 	flooding := e.openAccounts("flooding", faultTightClasses)
-	e.press()
+	e.startBursts()
 	for range faultFloodPerAccount {
 		for _, a := range flooding {
 			e.bursts.Go(func() { a.record(a.post(e.t.Context(), e.faultRig)) })
@@ -214,7 +213,7 @@ func (e *faultEpisode) flood() {
 // cancelRequests takes no slots, which a cancelled limit call can leak.
 func (e *faultEpisode) cancelRequests() {
 	impatient := e.openAccounts("impatient", faultRoomyClasses)
-	e.press()
+	e.startBursts()
 	for _, a := range impatient {
 		for range faultCancellersPerAccount {
 			var shares [faultCancelsPerCaller]float64
@@ -233,8 +232,8 @@ func (e *faultEpisode) cancelAfterShares(a *faultAccount, shares []float64) {
 	for _, share := range shares {
 		whole := a.post(e.t.Context(), e.faultRig)
 		a.record(whole)
-		patience := time.Duration(share * float64(whole.answered.Sub(whole.sent)))
-		ctx, cancel := context.WithTimeout(e.t.Context(), patience)
+		timeout := time.Duration(share * float64(whole.answered.Sub(whole.sent)))
+		ctx, cancel := context.WithTimeout(e.t.Context(), timeout)
 		a.record(a.post(ctx, e.faultRig))
 		cancel()
 	}

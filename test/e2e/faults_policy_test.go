@@ -24,12 +24,12 @@ type faultMeter struct {
 }
 
 var (
-	faultSliding  = faultMeter{"sliding", "limit: %d, window: 1h"}
-	faultCalendar = faultMeter{"calendar", "limit: %d, algorithm: calendar, window: year"}
-	faultTokens   = faultMeter{"tokens", "limit: %d, algorithm: token_bucket, window: 3650d"}
-	faultCharge   = faultMeter{"charge", "limit: %d, window: 1h, charge: { header: x-tokens-used }"}
-	faultBody     = faultMeter{"body", "limit: %d, window: 1h, counts: tools/call"}
-	faultSlots    = faultMeter{"slots", "in_flight: %d, lease: 1h"}
+	faultSliding  = faultMeter{name: "sliding", keys: "limit: %d, window: 1h"}
+	faultCalendar = faultMeter{name: "calendar", keys: "limit: %d, algorithm: calendar, window: year"}
+	faultTokens   = faultMeter{name: "tokens", keys: "limit: %d, algorithm: token_bucket, window: 3650d"}
+	faultCharge   = faultMeter{name: "charge", keys: "limit: %d, window: 1h, charge: { header: x-tokens-used }"}
+	faultBody     = faultMeter{name: "body", keys: "limit: %d, window: 1h, counts: tools/call"}
+	faultSlots    = faultMeter{name: "slots", keys: "in_flight: %d, lease: 1h"}
 )
 
 // faultClass has one limit, so a loss that names the class names the limit.
@@ -67,7 +67,7 @@ func faultPolicy(edition int) string {
 	classes := slices.Concat(faultTightClasses, faultRoomyClasses, faultSlotClasses)
 	first := edition % len(classes)
 	var text strings.Builder
-	text.WriteString(identity + "classes:\n")
+	text.WriteString(trustingIssuer + "classes:\n")
 	for _, class := range slices.Concat(classes[first:], classes[:first]) {
 		limit := class.limit
 		if limit == faultRoomyLimit {

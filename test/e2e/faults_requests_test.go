@@ -20,7 +20,7 @@ const faultLargeCost = 3
 
 // ask calls one replica. Without Envoy's later stages, every window limit counts the call as one request.
 func (a *faultAccount) ask(ctx context.Context, r *faultReplica) faultEntry {
-	ctx, cancel := context.WithTimeout(ctx, faultPatience)
+	ctx, cancel := context.WithTimeout(ctx, faultTimeout)
 	defer cancel()
 	call := testbed.Request(faultDomain, "route_class="+a.class.name()+" sub="+a.subject)
 	entry := faultEntry{sent: time.Now(), replica: r, cost: 1}
@@ -28,12 +28,14 @@ func (a *faultAccount) ask(ctx context.Context, r *faultReplica) faultEntry {
 	entry.answered = time.Now()
 	switch {
 	case err != nil:
-		entry.outcome, entry.detail = faultFailed, err.Error()
+		entry.outcome = faultFailed
+		entry.detail = err.Error()
 	case reply.GetOverallCode() == ratelimitv3.RateLimitResponse_OK:
 		entry.outcome = faultPassed
 		entry.tookLast = testbed.Reply{RateLimitResponse: reply}.Header("RateLimit-Remaining") == "0"
 	default:
-		entry.outcome, entry.detail = faultRefusalOf(reply.GetRawBody()), string(reply.GetRawBody())
+		entry.outcome = faultRefusalOf(reply.GetRawBody())
+		entry.detail = string(reply.GetRawBody())
 	}
 	return entry
 }
@@ -56,17 +58,20 @@ func (a *faultAccount) post(ctx context.Context, rig *faultRig) faultEntry {
 	case err != nil && ctx.Err() != nil:
 		entry.outcome = faultCancelled
 	case err != nil:
-		entry.outcome, entry.detail = faultFailed, err.Error()
+		entry.outcome = faultFailed
+		entry.detail = err.Error()
 	case status == http.StatusOK:
 		entry.outcome = faultPassed
 	default:
-		entry.outcome, entry.detail = faultRefusalOf(body), fmt.Sprintf("%d %s", status, body)
+		entry.outcome = faultRefusalOf(body)
+		entry.detail = fmt.Sprintf("%d %s", status, body)
 	}
 	return entry
 }
 
 func (a *faultAccount) exchange(ctx context.Context, rig *faultRig) (status int, body []byte, err error) {
-	url, content := "http://"+rig.gateway+"/"+a.class.name(), ""
+	url := "http://" + rig.gateway + "/" + a.class.name()
+	content := ""
 	switch a.class.meter {
 	case faultCharge:
 		url += fmt.Sprint("?tokens=", a.cost())

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -20,8 +17,8 @@ import (
 
 const (
 	faultReplicas = 3
-	// faultPatience is for what takes a moment on an idle machine.
-	faultPatience  = 30 * time.Second
+	// faultTimeout is for what takes a moment on an idle machine.
+	faultTimeout   = 30 * time.Second
 	faultPollEvery = 25 * time.Millisecond
 	// faultBypassStat counts the requests that Envoy let through because the limit call failed.
 	faultBypassStat = `\.limit\.failure_mode_allowed`
@@ -34,7 +31,8 @@ type faultRig struct {
 	redisOptions testbed.RedisOptions
 	application  *faultApplication
 	client       *http.Client
-	edition      int
+	// edition counts the reloads of the policy.
+	edition int
 
 	mu sync.Mutex
 	// current has the latest process at each replica's address.
@@ -58,41 +56,28 @@ type faultReplica struct {
 func startFaultRig(t *testing.T, envoy string) *faultRig {
 	rig := &faultRig{application: newFaultApplication(), client: request{http2: true}.client()}
 	t.Cleanup(rig.client.CloseIdleConnections)
-	keys, upstream := httptest.NewServer(issuer), httptest.NewServer(rig.application)
-	t.Cleanup(keys.Close)
-	t.Cleanup(upstream.Close)
-
-	dir := t.TempDir()
-	// Redis writes this file before it replies, so whatever it has confirmed survives a kill.
-	persistence := []string{"dir " + dir, "appendonly yes", "appendfsync no"}
+	// Redis writes its append-only file before it replies, so whatever it has confirmed survives a kill.
+	persistence := []string{"dir " + t.TempDir(), "appendonly yes", "appendfsync no"}
 	rig.redisOptions = testbed.RedisOptions{Address: testbed.FreeAddress(t), Config: persistence}
-	rig.stack = &stack{
-		t: t, dir: dir, policyFile: filepath.Join(dir, "policy.yaml"), keys: keys.URL + "/jwks",
-		gateway: testbed.FreeAddress(t), admin: testbed.FreeAddress(t), upstream: upstream.Listener.Addr().String(),
-		redis: testbed.StartRedis(t, rig.redisOptions),
-	}
+	rig.stack = newStack(t, rig.application, rig.redisOptions)
 	rig.proxy = testbed.StartProxy(t, rig.redis.Address)
 	rig.writePolicy(faultPolicy(rig.edition))
 
-	arguments := []string{"generate", "envoy", "--policy", rig.policyFile}
-	arguments = append(arguments, "--listen", rig.gateway, "--admin", rig.admin, "--upstream", rig.upstream)
+	var addresses []string
 	for i := range faultReplicas {
 		r := rig.startReplica(i, testbed.FreeAddress(t), testbed.FreeAddress(t))
-		arguments = append(arguments, "--rls", r.grpc)
+		addresses = append(addresses, r.grpc)
 	}
-	rig.startEnvoy(envoy, output(t, binary("envoy-rls"), arguments...))
+	rig.startEnvoy(envoy, rig.envoyConfig(addresses))
 	rig.awaitStoreInUse()
 	return rig
 }
 
 func (rig *faultRig) startReplica(index int, grpcAddress, httpAddress string) *faultReplica {
 	// The later --redis-url wins.
-	flags := rig.storeFlags("--redis-url", "redis://"+rig.proxy.Address, "--grpc", grpcAddress, "--http", httpAddress)
-	r := &faultReplica{replica: &replica{grpc: grpcAddress, http: httpAddress}, started: time.Now()}
-	r.Process = testbed.Start(rig.t, exec.Command(binary("envoy-rls"), append([]string{"serve"}, flags...)...))
-	if err := r.AwaitOK("http://" + r.http + "/readyz"); err != nil {
-		rig.t.Fatal(err)
-	}
+	command := serveCommand(rig.storeFlags("--redis-url", "redis://"+rig.proxy.Address)...)
+	r := &faultReplica{started: time.Now()}
+	r.replica = serveAt(rig.t, command, grpcAddress, httpAddress)
 	r.client = testbed.Dial(rig.t, r.grpc)
 	rig.mu.Lock()
 	defer rig.mu.Unlock()
@@ -112,41 +97,29 @@ func (rig *faultRig) stopCalling(r *faultReplica) {
 	r.leaving = true
 }
 
-// faultSum adds up the numbers that end the lines which hold part.
-func faultSum(text, part string) (total int) {
-	for line := range strings.Lines(text) {
-		if strings.Contains(line, part) && !strings.HasPrefix(line, "#") {
-			number := strings.TrimSpace(line[strings.LastIndexAny(line, " :")+1:])
-			value, _ := strconv.ParseFloat(number, 64)
-			total += int(value)
-		}
-	}
-	return total
-}
-
 // read gives a metric, or its last reading once the process is leaving.
 func (r *faultReplica) read(t *testing.T, metric string) int {
 	if !r.leaving {
-		r.lastMetrics = get(t, "http://"+r.http+"/metrics")
+		r.lastMetrics = get(t, r.url("/metrics"))
 	}
-	return faultSum(r.lastMetrics, "envoy_rls_"+metric)
+	return sum(r.lastMetrics, "envoy_rls_"+metric)
 }
 
 func (r *faultReplica) undecided(t *testing.T) int { return r.read(t, "store_undecided_total") }
 
 // envoyHas is a figure of Envoy's for one replica, such as rq_active, over all its clusters.
 func (rig *faultRig) envoyHas(r *faultReplica, figure string) int {
-	return faultSum(get(rig.t, "http://"+rig.admin+"/clusters"), "::"+r.grpc+"::"+figure+"::")
+	return sum(rig.adminPage("/clusters"), regexp.QuoteMeta("::"+r.grpc+"::"+figure+"::"))
 }
 
 func (rig *faultRig) await(check func() error) {
 	rig.t.Helper()
-	testbed.Eventually(rig.t, faultPatience, check)
+	testbed.Eventually(rig.t, faultTimeout, check)
 }
 
 func (rig *faultRig) awaitAllHealthy() {
 	rig.await(func() error {
-		if strings.Contains(get(rig.t, "http://"+rig.admin+"/clusters"), "failed_active_hc") {
+		if strings.Contains(rig.adminPage("/clusters"), "failed_active_hc") {
 			return errors.New("a replica fails its health checks")
 		}
 		return nil
@@ -172,9 +145,9 @@ func (rig *faultRig) awaitStoreInUse() {
 // awaitQuiet returns once Envoy has settled every request and the replicas have paid what they owe.
 func (rig *faultRig) awaitQuiet() {
 	rig.await(func() error {
-		stats := get(rig.t, "http://"+rig.admin+"/stats?filter=_active$")
-		open := faultSum(stats, "downstream_rq_active") - faultSum(stats, "admin.downstream_rq_active")
-		open += faultSum(stats, "upstream_rq_active") + faultSum(stats, "upstream_rq_pending_active")
+		stats := rig.adminPage("/stats?filter=_active$")
+		open := sum(stats, "downstream_rq_active") - sum(stats, `admin\.downstream_rq_active`)
+		open += sum(stats, "upstream_rq_active") + sum(stats, "upstream_rq_pending_active")
 		if open > 0 {
 			return fmt.Errorf("%d requests and calls are open in Envoy", open)
 		}
@@ -189,15 +162,12 @@ func (rig *faultRig) awaitQuiet() {
 
 // inspect gives what Redis holds of one caller, by class.
 func (rig *faultRig) inspect(subject string) map[string]int {
-	flags := rig.storeFlags("--store-timeout", faultPatience.String(), "--json", "sub="+subject)
-	text := output(rig.t, binary("envoy-rls"), append([]string{"inspect"}, flags...)...)
+	text := rig.runOnStore("inspect", "--store-timeout", faultTimeout.String(), "--json", "sub="+subject)
 	var buckets []struct {
 		Class string `json:"class"`
 		Used  int    `json:"used"`
 	}
-	if err := json.Unmarshal([]byte(text), &buckets); err != nil {
-		rig.t.Fatal(err)
-	}
+	testbed.NoError(rig.t, json.Unmarshal([]byte(text), &buckets))
 	used := map[string]int{}
 	for _, bucket := range buckets {
 		used[bucket.Class] = bucket.Used

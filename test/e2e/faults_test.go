@@ -9,20 +9,32 @@ import (
 	"time"
 )
 
+// The fault suite keeps Envoy, three replicas and Redis under load, and injects one fault after another.
+// Each fault is an episode with callers of its own. Every request and its outcome is entered in the account of its
+// bucket, and afterwards the accounts are compared with Redis and with the bounds that docs/failures.md states.
+//
+//	faults_schedule_test.go     the kinds of fault, and their order for a seed
+//	faults_inject_test.go       how each is injected
+//	faults_rig_test.go          the servers
+//	faults_application_test.go  the upstream
+//	faults_policy_test.go       a class for each way to count
+//	faults_callers_test.go      who calls, and how often
+//	faults_requests_test.go     one request, through Envoy or directly
+//	faults_account_test.go      the record of one bucket's requests
+//	faults_losses_test.go       checks that Redis holds what was admitted, but for the losses that were reported
+//	faults_bounds_test.go       checks that nobody got too much, or was refused without cause
+
 var (
 	faultSeed     = flag.Uint64("faults.seed", 1, "seed of the fault schedule, or 0 for a random one")
 	faultDuration = flag.Duration("faults.duration", 0, "time for which to start more rounds of faults, on each Envoy")
 )
 
-// It fills the machine and uses the store's real timeout, so it does not run beside other tests.
 func TestFaultsKeepTheStatedBounds(t *testing.T) {
 	seed := *faultSeed
 	if seed == 0 {
 		seed = rand.Uint64()
 	}
-	for _, envoy := range []string{oldestEnvoy, newestEnvoy} {
-		t.Run(envoy, func(t *testing.T) { runFaults(t, envoy, seed) })
-	}
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) { runFaults(t, envoy, seed) })
 }
 
 // runFaults plays one round, and more until the duration is over or one has failed.
@@ -81,9 +93,9 @@ func (e *faultEpisode) play() {
 	stop()
 	e.awaitQuiet()
 
-	e.closeLedger()
+	e.closeAccounts()
 	e.checkBypassed(e.stat(faultBypassStat) - bypassedBefore)
-	e.checkBooks()
+	e.checkLosses()
 	e.checkAnswers()
 	e.checkExactAgain()
 	e.t.Logf("%s: %s, in %s", e.step, e.summary(), time.Since(began).Round(time.Millisecond))

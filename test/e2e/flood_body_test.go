@@ -11,11 +11,14 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-const floodOpenBodyCalls = `envoy-rls-body\.upstream_rq_active`
+const openBodyCalls = `envoy-rls-body\.upstream_rq_active`
 
 func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
-	floodOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		const flood, size = 64, 2 << 20
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+		const (
+			flood = 64
+			size  = 2 << 20
+		)
 		var mu sync.Mutex
 		var arrivals []string
 		record := func(w http.ResponseWriter, r *http.Request) {
@@ -24,36 +27,37 @@ func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
 			mu.Unlock()
 			sample.Echo(w, r)
 		}
-		s := start(t, setup{policy: floodBodyPolicy, upstream: http.HandlerFunc(record)})
+		s := start(t, setup{policy: readsMCPBodies, upstream: http.HandlerFunc(record)})
 		only := s.replicas[0]
-		floodStartEnvoy(s, envoy, replicaMayPause(t, floodConfig(s, only.grpc)))
-		large, small := padded(size), sample.ToolCalls("search", 1)
+		s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig([]string{only.grpc})))
+		large := paddedToolCall(size)
+		small := sample.ToolCalls("search", 1)
 		// This opens the connection that the body calls share.
 		testbed.Equal(t, "the first call", s.send(toolCalls(tokenOf("bob"), 1)).status, http.StatusOK)
 
-		var uploads []floodUpload
-		upload := func(name, user, body string) {
+		var uploads []upload
+		begin := func(name, user, body string) {
 			call := request{line: "POST /mcp?" + name, token: tokenOf(user), body: body}
-			uploads = append(uploads, floodStartUpload(s, call))
+			uploads = append(uploads, s.startUpload(call))
 		}
 		for range flood {
-			upload("flood", "mallory", large)
+			begin("flood", "mallory", large)
 		}
-		upload("another-large", "bob", large)
-		upload("another-small", "bob", small)
-		upload("own-small", "mallory", small)
-		floodAwait(s, floodLimitCalls, 1+len(uploads))
+		begin("another-large", "bob", large)
+		begin("another-small", "bob", small)
+		begin("own-small", "mallory", small)
+		s.awaitStatAtLeast(passedLimitCalls, 1+len(uploads))
 
 		// The pause lines the body calls up, with the flood in front.
-		floodPause(t, only.Process)
+		pause(t, only.Process)
 		for _, u := range uploads[:flood] {
 			u.finish()
 		}
-		floodAwait(s, floodOpenBodyCalls, flood)
+		s.awaitStatAtLeast(openBodyCalls, flood)
 		for _, u := range uploads[flood:] {
 			u.finish()
 		}
-		floodAwait(s, floodOpenBodyCalls, len(uploads))
+		s.awaitStatAtLeast(openBodyCalls, len(uploads))
 		signal(t, only.Process, syscall.SIGCONT)
 
 		for _, u := range uploads {

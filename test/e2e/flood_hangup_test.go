@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"bytes"
-	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"syscall"
@@ -30,7 +30,10 @@ func floodOfRequests(count int) []byte {
 			_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value})
 		}
 		_ = framer.WriteHeaders(http2.HeadersFrameParam{
-			StreamID: uint32(2*i + 1), BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true,
+			StreamID:      uint32(2*i + 1), // A client's streams have odd numbers.
+			BlockFragment: block.Bytes(),
+			EndStream:     true,
+			EndHeaders:    true,
 		})
 	}
 	return wire.Bytes()
@@ -38,45 +41,47 @@ func floodOfRequests(count int) []byte {
 
 // Envoy cancels the call of each request that is given up, on the connection that carries everybody's calls.
 func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
-	floodOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		const connections, streams, others = 60, 100, 20
-		const policy = "domain: test\nclasses: { api: { routes: [/*], limits: [{ per: ip, limit: 1, window: 1h }] } }"
-		const openCalls = `envoy-rls\.upstream_rq_active`
-		s := start(t, setup{policy: policy})
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+		const (
+			connections = 60
+			streams     = 100
+			others      = 20
+			openCalls   = `envoy-rls\.upstream_rq_active`
+		)
+		s := start(t, setup{policy: oneClass("limits: [{ per: ip, limit: 1, window: 1h }]")})
 		only := s.replicas[0]
-		gateway := floodStartEnvoy(s, envoy, replicaMayPause(t, floodConfig(s, only.grpc)))
+		gateway := s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig([]string{only.grpc})))
 		spent := request{from: 2}
 		s.expect(spent, http.StatusOK, "0")
 
 		// The pause keeps the calls open until the flood hangs up.
-		floodPause(t, only.Process)
+		pause(t, only.Process)
 		var flood []net.Conn
-		statuses := make(chan string, 1)
-		go func() { statuses <- s.atOnce(others, spent) }()
-		floodAwait(s, openCalls, others)
+		statuses := make(chan statusCounts, 1)
+		go func() { statuses <- s.sendAtOnce(others, spent) }()
+		s.awaitStatAtLeast(openCalls, others)
 		for range connections {
 			conn, err := net.Dial("tcp", s.gateway)
-			if err != nil {
-				t.Fatal(err)
-			}
+			testbed.NoError(t, err)
 			defer conn.Close()
 			flood = append(flood, conn)
-			if _, err := conn.Write(floodOfRequests(streams)); err != nil {
-				t.Fatal(err)
-			}
+			_, err = conn.Write(floodOfRequests(streams))
+			testbed.NoError(t, err)
 			go func() { _, _ = io.Copy(io.Discard, conn) }()
 		}
-		floodAwait(s, openCalls, connections*streams+others)
+		s.awaitStatAtLeast(openCalls, connections*streams+others)
 		// This pause makes Envoy find all the connections closed at once.
-		floodPause(t, gateway)
+		pause(t, gateway)
 		for _, conn := range flood {
 			_ = conn.Close()
 		}
 		signal(t, gateway, syscall.SIGCONT)
-		floodAwait(s, `ingress\.downstream_cx_destroy:`, connections)
+		s.awaitStatAtLeast(`ingress\.downstream_cx_destroy:`, connections)
 		signal(t, only.Process, syscall.SIGCONT)
 
-		testbed.Equal(t, "a spent caller", <-statuses, fmt.Sprint(map[int]int{http.StatusTooManyRequests: others}))
+		if got := <-statuses; !maps.Equal(got, statusCounts{http.StatusTooManyRequests: others}) {
+			t.Errorf("a spent caller got %v", got)
+		}
 		testbed.Equal(t, "connections that Envoy dropped", s.stat(`http2\.outbound_.*flood`), 0)
 		testbed.Equal(t, "Envoy's failure_mode_allowed", s.stat("failure_mode_allowed"), 0)
 	})

@@ -13,8 +13,8 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// floodBodyPolicy reads the bodies of POST /mcp, and of no other route.
-const floodBodyPolicy = identity + `
+// readsMCPBodies reads the bodies of POST /mcp, and of no other route.
+const readsMCPBodies = trustingIssuer + `
 classes:
   mcp:
     routes: [POST /mcp]
@@ -24,49 +24,48 @@ classes:
     limits: [{ per: sub or ip, limit: 1000, window: 1h }]
 `
 
-// floodLimitCalls counts the requests that the limit stage has let on.
-const floodLimitCalls = `ratelimit\.limit\.ok`
+// passedLimitCalls counts the requests that the limit stage has let on.
+const passedLimitCalls = `ratelimit\.limit\.ok`
 
-// floodUpload is a request whose body the test sends piece by piece, with no declared length.
-type floodUpload struct {
+// upload is a request whose body the test sends piece by piece, with no declared length.
+type upload struct {
 	body *io.PipeWriter
-	// status gets 0 when the request ends without a response.
+	// status gets noResponse when the request ends without a response.
 	status chan int
 }
 
-func floodStartUpload(s *stack, r request) floodUpload {
+// startUpload sends the request's body as the first piece, and leaves the upload open.
+func (s *stack) startUpload(r request) upload {
 	s.t.Helper()
 	reader, writer := io.Pipe()
 	context.AfterFunc(s.t.Context(), func() { _ = writer.Close() })
-	method, path, _ := strings.Cut(r.line, " ")
-	outgoing, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+s.gateway+path, reader)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	if r.token != "" {
-		outgoing.Header.Set("Authorization", "Bearer "+r.token)
-	}
-	upload := floodUpload{body: writer, status: make(chan int, 1)}
+	outgoing, err := r.build(s.t.Context(), s.gateway, reader)
+	testbed.NoError(s.t, err)
+	u := upload{body: writer, status: make(chan int, 1)}
 	go func() {
 		client := r.client()
 		defer client.CloseIdleConnections()
-		incoming, err := client.Do(outgoing)
-		if err != nil {
-			upload.status <- 0
-			return
-		}
-		_ = incoming.Body.Close()
-		upload.status <- incoming.StatusCode
+		u.status <- exchange(client, outgoing).status
 	}()
 	// The write fails when Envoy has dropped the upload, which status shows.
 	_, _ = io.WriteString(writer, r.body)
-	return upload
+	return u
 }
 
-func (u floodUpload) finish() { _ = u.body.Close() }
+func (u upload) finish() { _ = u.body.Close() }
 
-// floodEvents answers /mcp?events with one event, and another once resume is closed. It echoes all else.
-func floodEvents(resume <-chan struct{}) http.HandlerFunc {
+// trickle sends a byte now and then, until the upload ends.
+func (u upload) trickle() {
+	for {
+		time.Sleep(100 * time.Millisecond)
+		if _, err := io.WriteString(u.body, " "); err != nil {
+			return
+		}
+	}
+}
+
+// eventStream answers /mcp?events with one event, and another once resume is closed. It echoes all else.
+func eventStream(resume <-chan struct{}) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !r.URL.Query().Has("events") {
 			sample.Echo(w, r)
@@ -83,14 +82,14 @@ func floodEvents(resume <-chan struct{}) http.HandlerFunc {
 	}
 }
 
-// floodBystanders opens the long requests that trouble with uploads must not touch: a quiet event stream after a
+// startBystanders opens the long requests that trouble with uploads must not touch: a quiet event stream after a
 // large body that was read, and a paused upload whose body is not read. check makes sure that both end well.
-func floodBystanders(s *stack, resume chan<- struct{}) (check func()) {
+func (s *stack) startBystanders(resume chan<- struct{}) (check func()) {
 	s.t.Helper()
 	events := make(chan response, 1)
-	go func() { events <- s.send(request{line: "POST /mcp?events", body: padded(100 << 10), from: 3}) }()
-	unread := floodStartUpload(s, request{line: "POST /files", body: "the start", from: 3})
-	floodAwait(s, `cluster\.upstream\.upstream_rq_active`, 2)
+	go func() { events <- s.send(request{line: "POST /mcp?events", body: paddedToolCall(100 << 10), from: 3}) }()
+	unread := s.startUpload(request{line: "POST /files", body: "the start", from: 3})
+	s.awaitStatAtLeast(`cluster\.upstream\.upstream_rq_active`, 2)
 	return func() {
 		s.t.Helper()
 		close(resume)
@@ -104,20 +103,17 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		resume := make(chan struct{})
 		s := start(t, setup{
-			envoy: envoy, policy: floodBodyPolicy, upstream: floodEvents(resume),
+			envoy:    envoy,
+			policy:   readsMCPBodies,
+			upstream: eventStream(resume),
 			generate: []string{"--body-timeout", "5s"},
 		})
-		checkBystanders := floodBystanders(s, resume)
+		checkBystanders := s.startBystanders(resume)
 
-		stalled := floodStartUpload(s, request{line: "POST /mcp", body: "{"})
-		stalledStream := floodStartUpload(s, request{line: "POST /mcp", body: "{", http2: true})
-		trickling := floodStartUpload(s, request{line: "POST /mcp", body: "{", http2: true})
-		go func() {
-			for err := error(nil); err == nil; {
-				time.Sleep(100 * time.Millisecond)
-				_, err = io.WriteString(trickling.body, " ")
-			}
-		}()
+		stalled := s.startUpload(request{line: "POST /mcp", body: "{"})
+		stalledStream := s.startUpload(request{line: "POST /mcp", body: "{", http2: true})
+		trickling := s.startUpload(request{line: "POST /mcp", body: "{", http2: true})
+		go trickling.trickle()
 		testbed.Equal(t, "a stalled upload", <-stalled.status, http.StatusRequestTimeout)
 		testbed.Equal(t, "a stalled upload over HTTP/2", <-stalledStream.status, http.StatusRequestTimeout)
 		testbed.Equal(t, "a trickling upload", <-trickling.status, http.StatusRequestTimeout)
@@ -127,19 +123,23 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 }
 
 func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
-	floodOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		const uploads, size, maxMemory = 90, 5 << 20, 128 << 20
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+		const (
+			uploads   = 90
+			size      = 5 << 20
+			maxMemory = 128 << 20
+		)
 		// The process also holds its own code, and what arrives between two looks at the heap.
 		const mostResident = 3 * maxMemory
 		resume := make(chan struct{})
-		s := start(t, setup{policy: floodBodyPolicy, upstream: floodEvents(resume)})
-		config := floodConfig(s, s.replicas[0].grpc, "--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
-		gateway := floodStartEnvoy(s, envoy, config)
-		checkBystanders := floodBystanders(s, resume)
+		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(resume)})
+		config := s.envoyConfig(s.replicaAddresses()[:1], "--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
+		gateway := s.startOneWorkerEnvoy(envoy, config)
+		checkBystanders := s.startBystanders(resume)
 
 		body := strings.Repeat(" ", size)
 		for i := range uploads {
-			floodStartUpload(s, request{line: "POST /mcp", body: body, http2: i%2 == 0})
+			s.startUpload(request{line: "POST /mcp", body: body, http2: i%2 == 0})
 			testbed.Equal(t, "a small call", s.send(toolCalls(tokenOf("bob"), 1)).status, http.StatusOK)
 		}
 		usage, err := gateway.Usage()
@@ -155,8 +155,8 @@ func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 func TestASilentResponseStillEnds(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		const generated = "per_try_idle_timeout: 3600s"
-		s := start(t, setup{policy: floodBodyPolicy, upstream: floodEvents(nil)})
-		config := floodConfig(s, s.replicas[0].grpc)
+		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(nil)})
+		config := s.envoyConfig(s.replicaAddresses()[:1])
 		testbed.Contains(t, config, generated)
 		s.startEnvoy(envoy, strings.Replace(config, generated, "per_try_idle_timeout: 0.5s", 1))
 		s.send(request{line: "GET /items?events"})

@@ -13,35 +13,16 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// plainBootstrap has Envoy's defaults, under which remote_address is whatever the caller says.
-func plainBootstrap(s *stack, filters, clusters string) string {
+// ownEnvoyConfig pastes filters and clusters into an operator's own configuration.
+func (s *stack) ownEnvoyConfig(filters, clusters string) string {
 	indent := func(text string, by int) string { return strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", by)) }
-	return fmt.Sprintf(`
-admin: { address: { socket_address: { address: 127.0.0.1, port_value: %s } } }
-static_resources:
-  listeners:
-    - address: { socket_address: { address: 127.0.0.1, port_value: %s } }
-      filter_chains:
-        - filters:
-            - name: envoy.filters.network.http_connection_manager
-              typed_config:
-                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
-                stat_prefix: mine
-                route_config:
-                  virtual_hosts:
-                    - name: all
-                      domains: ["*"]
-                      routes:
-                        - match: { prefix: /labelled }
-                          route: { cluster: app }
-                          metadata: { filter_metadata: { envoy-rls: { route_class: oauth_token } } }
-                        - { match: { prefix: / }, route: { cluster: app } }
-                http_filters:%s
-                  - name: envoy.filters.http.router
-                    typed_config: { "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router }
-  clusters:%s
-    - { name: app, load_assignment: { cluster_name: app, endpoints: [{ lb_endpoints: [{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: %s } } } }] }] } }
-`, process.Port(s.admin), process.Port(s.gateway), indent(filters, 16), indent(clusters, 2), process.Port(s.upstream))
+	return strings.NewReplacer(
+		"ADMIN_PORT", process.Port(s.admin),
+		"GATEWAY_PORT", process.Port(s.gateway),
+		"UPSTREAM_PORT", process.Port(s.upstream),
+		" # PASTED_FILTERS", indent(filters, 16),
+		" # PASTED_CLUSTERS", indent(clusters, 2),
+	).Replace(testbed.ReadFile(s.t, "test/e2e/testdata/own-envoy.yaml"))
 }
 
 // snippet is the text under each of the two keys, as a person would copy it.
@@ -51,15 +32,11 @@ func (s *stack) snippet() (filters, clusters string) {
 	return filters, clusters
 }
 
-func forwardedFor(list string) request {
-	return request{headers: http.Header{"X-Forwarded-For": {list}}}
-}
-
 func TestPastedFilters(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		s := start(t, setup{policy: testbed.Policy(t, "public-api")})
 		filters, clusters := s.snippet()
-		s.startEnvoy(envoy, plainBootstrap(s, filters, clusters))
+		s.startEnvoy(envoy, s.ownEnvoyConfig(filters, clusters))
 		s.expect(request{token: tokenOf("alice")}, 200, "599")
 		s.expect(forwardedFor("203.0.113.1"), 200, "119")
 		s.expect(forwardedFor("203.0.113.2"), 200, "118")
@@ -73,7 +50,7 @@ func TestAGatewayThatCannotVerifyOrSkipEntries(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		s := start(t, setup{policy: perUser})
 		_, clusters := s.snippet()
-		s.startEnvoy(envoy, plainBootstrap(s, `
+		s.startEnvoy(envoy, s.ownEnvoyConfig(`
   - name: ratelimit
     typed_config:
       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -84,7 +61,8 @@ func TestAGatewayThatCannotVerifyOrSkipEntries(t *testing.T) {
         - actions: [{ request_headers: { header_name: ":path", descriptor_key: path } }]
         - actions: [{ request_headers: { header_name: authorization, descriptor_key: authorization } }]
         - actions: [{ remote_address: {} }]`, clusters))
-		testbed.Equal(t, "a user", s.inTurn(61, request{token: tokenOf("alice")}), "60×200 1×429")
+		s.expectInTurn("a user", request{token: tokenOf("alice")},
+			streak{count: 60, status: 200}, streak{count: 1, status: 429})
 		s.expect(request{token: tokenOf("bob")}, 200, "59")
 		s.expect(request{}, 200, "4")
 		s.expect(request{token: forger.Token(jwt.MapClaims{"sub": "bob"})}, 200, "3")
@@ -98,7 +76,9 @@ func startInMesh(t *testing.T, policy string, proxy mesh.Proxy, flags ...string)
 	if proxy.Sidecar {
 		flags = append(flags, "--mode", "sidecar", "--selector", "app=api")
 	}
-	proxy.Listen, proxy.Admin, proxy.Upstream = s.gateway, s.admin, s.upstream
+	proxy.Listen = s.gateway
+	proxy.Admin = s.admin
+	proxy.Upstream = s.upstream
 	s.startEnvoy(oldestEnvoy, mesh.Apply(t, s.generate("istio", flags...), proxy))
 	return s
 }
@@ -113,29 +93,45 @@ func TestIstio(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startInMesh(t, testbed.Policy(t, "public-api"), proxy, "--cors-origin", "https://app.example.com")
-			testbed.Equal(t, "a user's writes", s.inTurn(30, request{line: "POST /items", token: issuer.Token(jwt.MapClaims{"jti": "one"})}), "30×200")
-			refusal := s.expect(request{
-				line: "POST /items", token: issuer.Token(jwt.MapClaims{"jti": "one"}), headers: http.Header{"Origin": {"https://app.example.com"}},
-			}, 429, "0")
-			testbed.Contains(t, refusal.header("Access-Control-Expose-Headers"), "Retry-After")
-			s.expect(forwardedFor("203.0.113.1"), 200, "119")
-			s.expect(forwardedFor("203.0.113.2"), 200, "118")
-			testbed.Equal(t, "forged tokens", s.inTurn(18, request{token: forger.Token(nil)}), "18×401")
-			s.awaitUsed("ip_1m", 20, "ip=127.0.0.1", "path=/items", "method=GET")
-
-			s = startInMesh(t, strings.Replace(testbed.Policy(t, "mcp-server"), "identity:\n", "identity:\n  ip: { trusted_hops: 1 }\n", 1), proxy)
-			for i, http2 := range []bool{false, true, false, true} {
-				s.expect(request{line: "POST /mcp", token: tokenOf("alice"), body: padded([]int{100 << 10, 4 << 20}[i/2]), http2: http2}, 200, fmt.Sprint(59-i))
-				s.expect(request{line: "POST /mcp", token: tokenOf("alice"), body: padded(5 << 20), http2: http2}, 413, "")
-			}
-			anonymous := forwardedFor("198.51.100.1, 203.0.113.1")
-			anonymous.line = "POST /mcp"
-			s.expect(anonymous, 200, "599")
-			s.awaitUsed("ip_1m", 1, "ip=203.0.113.1")
-			s.neverFailedOpen()
+			checkPublicAPIInMesh(t, proxy)
+			checkMCPServerInMesh(t, proxy)
 		})
 	}
+}
+
+func checkPublicAPIInMesh(t *testing.T, proxy mesh.Proxy) {
+	s := startInMesh(t, testbed.Policy(t, "public-api"), proxy, "--cors-origin", "https://app.example.com")
+	write := request{line: "POST /items", token: issuer.Token(jwt.MapClaims{"jti": "one"})}
+	s.expectInTurn("a user's writes", write, streak{count: 30, status: 200})
+	write.token = issuer.Token(jwt.MapClaims{"jti": "one"})
+	write.headers = http.Header{"Origin": {"https://app.example.com"}}
+	refusal := s.expect(write, 429, "0")
+	testbed.Contains(t, refusal.header("Access-Control-Expose-Headers"), "Retry-After")
+
+	s.expect(forwardedFor("203.0.113.1"), 200, "119")
+	s.expect(forwardedFor("203.0.113.2"), 200, "118")
+	s.expectInTurn("forged tokens", request{token: forger.Token(nil)}, streak{count: 18, status: 401})
+	s.awaitUsed("ip_1m", 20, "ip=127.0.0.1", "path=/items", "method=GET")
+}
+
+func checkMCPServerInMesh(t *testing.T, proxy mesh.Proxy) {
+	s := startInMesh(t, withIdentitySetting(testbed.Policy(t, "mcp-server"), "ip: { trusted_hops: 1 }"), proxy)
+	left := 59
+	for _, size := range []int{100 << 10, 4 << 20} {
+		for _, http2 := range []bool{false, true} {
+			call := request{line: "POST /mcp", token: tokenOf("alice"), body: paddedToolCall(size), http2: http2}
+			s.expect(call, 200, fmt.Sprint(left))
+			left--
+			tooLarge := request{line: "POST /mcp", token: tokenOf("alice"), body: paddedToolCall(5 << 20), http2: http2}
+			s.expect(tooLarge, 413, "")
+		}
+	}
+
+	anonymous := forwardedFor("198.51.100.1, 203.0.113.1")
+	anonymous.line = "POST /mcp"
+	s.expect(anonymous, 200, "599")
+	s.awaitUsed("ip_1m", 1, "ip=203.0.113.1")
+	s.neverFailedOpen()
 }
 
 func TestIstiosOwnClaimsServeAPolicyWithoutIssuers(t *testing.T) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"envoy-rls/test/testbed"
 )
 
+// serviceMonitor has the fields of the Prometheus Operator's resource that the chart uses.
 type serviceMonitor struct {
 	metav1.TypeMeta
 	Metadata metav1.ObjectMeta
@@ -25,66 +27,100 @@ type serviceMonitor struct {
 	}
 }
 
-// render decodes every object of the chart strictly, and returns their kinds and the Deployment.
-func render(t *testing.T, values ...string) (manifest, kinds string, deployment *appsv1.Deployment) {
-	chart, helm := filepath.Join(testbed.Root(), "deploy/helm/envoy-rls"), testbed.Program(t, "helm")
-	output(t, helm, append([]string{"lint", "--strict", chart}, values...)...)
-	manifest, deployment = output(t, helm, append([]string{"template", "envoy-rls", chart, "--namespace", "envoy-rls"}, values...)...), &appsv1.Deployment{}
-	for document := range strings.SplitSeq(strings.TrimPrefix(manifest, "---"), "\n---") {
-		var kind metav1.TypeMeta
-		if err := yaml.Unmarshal([]byte(document), &kind); err != nil {
-			t.Fatal(err)
-		}
-		object := map[string]any{
-			"Deployment": deployment, "Service": &corev1.Service{}, "ConfigMap": &corev1.ConfigMap{}, "ServiceMonitor": &serviceMonitor{},
-			"NetworkPolicy": &networkingv1.NetworkPolicy{}, "PodDisruptionBudget": &policyv1.PodDisruptionBudget{},
-		}[kind.Kind]
-		if err := yaml.UnmarshalStrict([]byte(document), object); err != nil || object == nil {
-			t.Errorf("%s: %v", kind.Kind, err)
-		}
-		kinds += kind.Kind + " "
-	}
-	return manifest, kinds, deployment
+// renderedChart is what Helm makes of the chart.
+type renderedChart struct {
+	manifest   string
+	kinds      []string
+	deployment appsv1.Deployment
 }
 
-func TestTheHelmChart(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	check := func(manifest string) string {
-		return output(t, binary("envoy-rls"), "check", testbed.WriteFile(t, filepath.Join(dir, "manifest.yaml"), manifest))
-	}
-	manifest, kinds, deployment := render(t)
-	testbed.Equal(t, "kinds", kinds, "NetworkPolicy PodDisruptionBudget ConfigMap Service Service Deployment ")
-	testbed.Equal(t, "replicas", *deployment.Spec.Replicas, 2)
-	testbed.Contains(t, manifest, "name: envoy-rls-headless\n", "clusterIP: None")
-	testbed.Contains(t, check(manifest), "ok, domain default")
+// renderChart also lints the chart, and decodes each of its objects strictly.
+func renderChart(t *testing.T, values ...string) *renderedChart {
+	helm := testbed.Program(t, "helm")
+	dir := filepath.Join(testbed.Root(), "deploy/helm/envoy-rls")
+	runProgram(t, helm, append([]string{"lint", "--strict", dir}, values...)...)
+	arguments := append([]string{"template", "envoy-rls", dir, "--namespace", "envoy-rls"}, values...)
+	chart := &renderedChart{manifest: runProgram(t, helm, arguments...)}
 
-	fromWindows := testbed.WriteFile(t, filepath.Join(dir, "policy.yaml"), "\ufeff"+strings.ReplaceAll(testbed.Policy(t, "saas"), "\n", "\r\n"))
-	manifest, kinds, deployment = render(t, "--set-file", "policy="+fromWindows, "--set", "serviceMonitor.enabled=true,serviceMonitor.labels.team=a,"+
-		"secret.storeKey=password,redis.tlsSecret=r,redis.clientCertificate=true,grpc.tlsSecret=g,grpc.requireClientCertificate=true,"+
-		"redis.url=rediss://"+testbed.FreeAddress(t))
-	testbed.Contains(t, kinds, "ServiceMonitor")
-	testbed.Contains(t, check(manifest), "ok, domain saas")
-
-	// The container's own arguments and environment must start the service, with its mounts laid out in a folder.
-	testbed.WriteFile(t, filepath.Join(dir, "etc/envoy-rls/policy.yaml"), hundredAnHour)
-	cert, key := testbed.WriteCertificate(t, dir)
-	for mount, files := range map[string]map[string]string{
-		"envoy-rls": {"key-secret": key, "password": key}, "redis": {"tls.crt": cert, "tls.key": key, "ca.crt": cert}, "grpc": {"tls.crt": cert, "tls.key": key, "ca.crt": cert},
-	} {
-		for name, source := range files {
-			testbed.WriteFile(t, filepath.Join(dir, "run/secrets", mount, name), testbed.ReadFile(t, source))
+	for document := range strings.SplitSeq(strings.TrimPrefix(chart.manifest, "---"), "\n---") {
+		var meta metav1.TypeMeta
+		testbed.NoError(t, yaml.Unmarshal([]byte(document), &meta))
+		objects := map[string]any{
+			"Deployment":          &chart.deployment,
+			"Service":             &corev1.Service{},
+			"ConfigMap":           &corev1.ConfigMap{},
+			"ServiceMonitor":      &serviceMonitor{},
+			"NetworkPolicy":       &networkingv1.NetworkPolicy{},
+			"PodDisruptionBudget": &policyv1.PodDisruptionBudget{},
 		}
+		object, known := objects[meta.Kind]
+		if err := yaml.UnmarshalStrict([]byte(document), object); err != nil || !known {
+			t.Errorf("%s: %v", meta.Kind, err)
+		}
+		chart.kinds = append(chart.kinds, meta.Kind)
 	}
-	container := deployment.Spec.Template.Spec.Containers[0]
+	return chart
+}
+
+// check gives what `envoy-rls check` says of the policy in the manifest.
+func (c *renderedChart) check(t *testing.T) string {
+	return runCommand(t, "check", writeTemp(t, "manifest.yaml", c.manifest))
+}
+
+func TestTheHelmChartsDefaults(t *testing.T) {
+	t.Parallel()
+	chart := renderChart(t)
+	wantKinds := []string{"NetworkPolicy", "PodDisruptionBudget", "ConfigMap", "Service", "Service", "Deployment"}
+	if !slices.Equal(chart.kinds, wantKinds) {
+		t.Errorf("kinds: got %v, want %v", chart.kinds, wantKinds)
+	}
+	testbed.Equal(t, "replicas", *chart.deployment.Spec.Replicas, 2)
+	testbed.Contains(t, chart.manifest, "name: envoy-rls-headless\n", "clusterIP: None")
+	testbed.Contains(t, chart.check(t), "ok, domain default")
+}
+
+func TestTheHelmChartWithSecretsAndTLS(t *testing.T) {
+	t.Parallel()
+	fromWindows := writeTemp(t, "policy.yaml", "\ufeff"+strings.ReplaceAll(testbed.Policy(t, "saas"), "\n", "\r\n"))
+	chart := renderChart(t,
+		"--set-file", "policy="+fromWindows,
+		"--set", "serviceMonitor.enabled=true,serviceMonitor.labels.team=a",
+		"--set", "secret.storeKey=password",
+		"--set", "redis.tlsSecret=r,redis.clientCertificate=true",
+		"--set", "grpc.tlsSecret=g,grpc.requireClientCertificate=true",
+		"--set", "redis.url=rediss://"+testbed.FreeAddress(t))
+	testbed.Equal(t, "it has a ServiceMonitor", slices.Contains(chart.kinds, "ServiceMonitor"), true)
+	testbed.Contains(t, chart.check(t), "ok, domain saas")
+
+	// The container's own arguments and environment must start the service.
+	container := chart.deployment.Spec.Template.Spec.Containers[0]
 	testbed.Equal(t, "mounts", len(container.VolumeMounts), 4)
+	root := writeMounts(t)
 	command := exec.Command(binary("envoy-rls"), container.Args...)
 	command.Env = []string{"ENVOY_RLS_ENV=production"}
 	for _, variable := range container.Env {
-		command.Env = append(command.Env, strings.Replace(variable.Name+"="+variable.Value, "=/", "="+dir+"/", 1))
+		command.Env = append(command.Env, strings.Replace(variable.Name+"="+variable.Value, "=/", "="+root+"/", 1))
 	}
 	r := serveWith(t, command)
 	for _, probe := range []*corev1.Probe{container.ReadinessProbe, container.LivenessProbe} {
-		get(t, "http://"+r.http+probe.HTTPGet.Path)
+		get(t, r.url(probe.HTTPGet.Path))
 	}
+}
+
+// writeMounts lays out the container's mounts in a folder that stands for its root.
+func writeMounts(t *testing.T) (root string) {
+	root = t.TempDir()
+	testbed.WriteFile(t, filepath.Join(root, "etc/envoy-rls/policy.yaml"), hundredAnHour)
+	cert, key := testbed.WriteCertificate(t, root)
+	secrets := map[string]map[string]string{
+		"envoy-rls": {"key-secret": key, "password": key},
+		"redis":     {"tls.crt": cert, "tls.key": key, "ca.crt": cert},
+		"grpc":      {"tls.crt": cert, "tls.key": key, "ca.crt": cert},
+	}
+	for mount, files := range secrets {
+		for name, source := range files {
+			testbed.WriteFile(t, filepath.Join(root, "run/secrets", mount, name), testbed.ReadFile(t, source))
+		}
+	}
+	return root
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -28,16 +27,10 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// insertBefore puts an item, in flow style, before the named item of a generated list.
-func insertBefore(config, name, item string) string {
-	return regexp.MustCompile(`(?m)^( *)- name: `+regexp.QuoteMeta(name)+`$`).
-		ReplaceAllString(config, "${1}- "+strings.Join(strings.Fields(item), " ")+"\n${0}")
-}
-
 func TestClaimsOfEveryShape(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		second := sample.NewIssuer("second")
-		keys := testbed.WriteFile(t, filepath.Join(t.TempDir(), "keys.json"), second.Keys())
+		keys := writeTemp(t, "keys.json", second.Keys())
 		s := start(t, setup{envoy: envoy, policy: `
 domain: test
 identity:
@@ -62,10 +55,12 @@ classes:
 
 		s.expect(with(jwt.MapClaims{"azp": "app"}), 200, "9")
 		s.expect(with(jwt.MapClaims{"client_id": "app", "azp": "other"}), 200, "8")
+
+		const plans = "https://example.com/plans"
 		s.expect(with(jwt.MapClaims{"team": "a", "plan": []string{"unheard", "gold", "silver"}}), 200, "99")
-		s.expect(with(jwt.MapClaims{"team": "b", "https://example.com/plans": []string{"silver"}, "plan": "gold"}), 200, "19")
-		s.expect(with(jwt.MapClaims{"team": "c", "https://example.com/plans": "silver"}), 200, "19")
-		s.expect(with(jwt.MapClaims{"team": "e", "https://example.com/plans": nil, "plan": "gold"}), 200, "99")
+		s.expect(with(jwt.MapClaims{"team": "b", plans: []string{"silver"}, "plan": "gold"}), 200, "19")
+		s.expect(with(jwt.MapClaims{"team": "c", plans: "silver"}), 200, "19")
+		s.expect(with(jwt.MapClaims{"team": "e", plans: nil, "plan": "gold"}), 200, "99")
 		s.expect(with(jwt.MapClaims{"team": "d", "plan": "unheard"}), 200, "9")
 
 		s.expect(with(jwt.MapClaims{"sub": "nobody"}), 200, "")
@@ -75,8 +70,9 @@ classes:
 
 func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		s := start(t, setup{envoy: envoy, policy: strings.Replace(perUser, "identity:\n", "identity:\n  reject_invalid: false\n", 1)})
-		token, left := tokenOf("alice"), 60
+		s := start(t, setup{envoy: envoy, policy: withIdentitySetting(perUser, "reject_invalid: false")})
+		token := tokenOf("alice")
+		left := 60
 		for _, r := range spellingsOf(token) {
 			left--
 			s.expect(r, 200, fmt.Sprint(left))
@@ -87,21 +83,13 @@ func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
 	})
 }
 
-func spellingsOf(token string) []request {
-	authorization := func(values ...string) request { return request{headers: http.Header{"Authorization": values}} }
-	return []request{
-		authorization("bearer " + token), authorization("BeArEr " + token), authorization("DPoP " + token),
-		authorization("Bearer   " + token),
-		{line: "GET /items?access_token=" + token},
-	}
-}
-
 // Which of two tokens an application honours is unknown, so neither may be charged in place of the other.
 func TestTwoTokensAreRejected(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		s := start(t, setup{envoy: envoy, policy: perUser})
-		alice, bob := tokenOf("alice"), tokenOf("bob")
-		for from, r := range []request{
+		alice := tokenOf("alice")
+		bob := tokenOf("bob")
+		for i, r := range []request{
 			{line: "GET /items?access_token=" + bob, token: alice},
 			{line: "GET /items?access%5Ftoken=" + bob, token: alice},
 			{line: "GET /items?access_token=" + bob, token: "opaque"},
@@ -112,9 +100,9 @@ func TestTwoTokensAreRejected(t *testing.T) {
 			{line: "GET /items?access_token=" + bob + "&access_token=" + alice},
 			{headers: http.Header{"Authorization": {"Bearer " + alice, "Bearer " + bob}}},
 		} {
-			r.from = byte(from + 1)
+			r.from = byte(i + 1)
 			if got := s.send(r); got.status != 401 && !strings.Contains(got.body, "ambiguous_credentials") {
-				t.Errorf("spelling %d gave %d", from, got.status)
+				t.Errorf("spelling %d gave %d", i, got.status)
 			}
 		}
 	})
@@ -122,21 +110,27 @@ func TestTwoTokensAreRejected(t *testing.T) {
 
 func TestTheGuard(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "public-api"), generate: []string{"--cors-origin", "https://app.example.com"}})
-		valid, origin := request{token: tokenOf("alice")}, http.Header{"Origin": {"https://app.example.com"}}
-		testbed.Equal(t, "valid calls", s.inTurn(200, valid), "200×200")
-		for _, from := range []string{"https://app.example.com", "https://other.example.com"} {
+		const origin = "https://app.example.com"
+		s := start(t, setup{
+			envoy:    envoy,
+			policy:   testbed.Policy(t, "public-api"),
+			generate: []string{"--cors-origin", origin},
+		})
+		valid := request{token: tokenOf("alice")}
+		s.expectInTurn("valid calls", valid, streak{count: 200, status: 200})
+		for _, from := range []string{origin, "https://other.example.com"} {
 			preflight := http.Header{"Origin": {from}, "Access-Control-Request-Method": {"GET"}}
-			testbed.Equal(t, "preflights", s.inTurn(20, request{line: "OPTIONS /items", headers: preflight}), "20×200")
+			s.expectInTurn("preflights", request{line: "OPTIONS /items", headers: preflight},
+				streak{count: 20, status: 200})
 		}
 		forged := request{token: forger.Token(jwt.MapClaims{"sub": "alice"})}
-		testbed.Equal(t, "forged tokens", s.inTurn(130, forged), "120×401 10×429")
+		s.expectInTurn("forged tokens", forged, streak{count: 120, status: 401}, streak{count: 10, status: 429})
 
 		verified := s.stat(`jwt_authn\.(allowed|denied)`)
-		valid.headers = origin
+		valid.headers = http.Header{"Origin": {origin}}
 		refusal := s.expect(valid, 429, "0")
 		testbed.Equal(t, "verifications behind a full guard", s.stat(`jwt_authn\.(allowed|denied)`), verified)
-		testbed.Equal(t, "allowed origin", refusal.header("Access-Control-Allow-Origin"), "https://app.example.com")
+		testbed.Equal(t, "allowed origin", refusal.header("Access-Control-Allow-Origin"), origin)
 		testbed.Contains(t, refusal.header("Access-Control-Expose-Headers"), "Retry-After", "RateLimit-Remaining")
 		s.expect(request{line: "GET /items?access_token=" + valid.token}, 429, "0")
 		s.expect(request{token: valid.token, from: 2}, 200, "399")
@@ -148,52 +142,65 @@ type personalTokens struct{}
 
 func (personalTokens) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.CheckResponse, error) {
 	headers := r.GetAttributes().GetRequest().GetHttp().GetHeaders()
-	switch _, name, personal := strings.Cut(headers["authorization"]+headers["x-api-key"], "pat_"); {
-	case !personal:
+	_, name, isPersonal := strings.Cut(headers["authorization"]+headers["x-api-key"], "pat_")
+	if !isPersonal {
 		return &authv3.CheckResponse{}, nil
-	case name == "wrong":
+	}
+	if name == "wrong" {
+		denial := &authv3.DeniedHttpResponse{Status: &typev3.HttpStatus{Code: 401}}
 		return &authv3.CheckResponse{
 			Status:       status.New(codes.Unauthenticated, "").Proto(),
-			HttpResponse: &authv3.CheckResponse_DeniedResponse{DeniedResponse: &authv3.DeniedHttpResponse{Status: &typev3.HttpStatus{Code: 401}}},
+			HttpResponse: &authv3.CheckResponse_DeniedResponse{DeniedResponse: denial},
 		}, nil
-	default:
-		claims, err := structpb.NewStruct(map[string]any{"claims": map[string]any{"jti": name, "trust_tier": name}, "price": 1234567})
-		return &authv3.CheckResponse{DynamicMetadata: claims}, err
+	}
+	metadata, err := structpb.NewStruct(map[string]any{
+		"claims": map[string]any{"jti": name, "trust_tier": name},
+		"price":  1234567,
+	})
+	return &authv3.CheckResponse{DynamicMetadata: metadata}, err
+}
+
+// startPersonalTokens serves until the test ends. It returns what adds the service to Envoy's configuration.
+func startPersonalTokens(t *testing.T) (configure func(config string) string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testbed.NoError(t, err)
+	server := grpc.NewServer()
+	authv3.RegisterAuthorizationServer(server, personalTokens{})
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+
+	port := process.Port(listener.Addr().String())
+	return func(config string) string {
+		config = insertBefore(config, "upstream", `{ name: auth, http2_protocol_options: {},
+			load_assignment: { cluster_name: auth, endpoints: [{ lb_endpoints: [
+				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+port+` } } } }] }] } }`)
+		return insertBefore(config, "envoy-rls.facts", `{ name: auth, typed_config: {
+			"@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz,
+			grpc_service: { envoy_grpc: { cluster_name: auth }, timeout: 10s } } }`)
 	}
 }
 
 func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		server := grpc.NewServer()
-		authv3.RegisterAuthorizationServer(server, personalTokens{})
-		go func() { _ = server.Serve(listener) }()
-		t.Cleanup(server.Stop)
-		policy := strings.Replace(testbed.Policy(t, "public-api"), "identity:\n", "identity:\n  metadata: { namespace: envoy.filters.http.ext_authz, key: claims }\n", 1) + `
+		policy := withIdentitySetting(testbed.Policy(t, "public-api"),
+			"metadata: { namespace: envoy.filters.http.ext_authz, key: claims }")
+		policy += `
   priced:
     routes: [/priced]
     limits: [{ per: ip, limit: 2000000, charge: { metadata: { namespace: envoy.filters.http.ext_authz, key: price } } }]
 `
-		s := start(t, setup{envoy: envoy, policy: policy, configure: func(_ *stack, config string) string {
-			config = insertBefore(config, "upstream", `{ name: auth, http2_protocol_options: {}, load_assignment: { cluster_name: auth, endpoints: [{ lb_endpoints: [
-				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+process.Port(listener.Addr().String())+` } } } }] }] } }`)
-			return insertBefore(config, "envoy-rls.facts", `{ name: auth, typed_config: {
-				"@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz,
-				grpc_service: { envoy_grpc: { cluster_name: auth }, timeout: 10s } } }`)
-		}})
+		s := start(t, setup{envoy: envoy, policy: policy, configure: startPersonalTokens(t)})
 		s.expect(request{token: "pat_one"}, 200, "599")
 		s.expect(request{token: "pat_one"}, 200, "598")
 		s.expect(request{token: "pat_trusted_partner"}, 200, "59999")
 		s.expect(request{token: tokenOf("alice")}, 200, "599")
 		s.expect(request{line: "GET /items?status=401", token: "pat_one"}, 401, "597")
 
-		testbed.Equal(t, "wrong tokens", s.inTurn(100, request{headers: http.Header{"X-Api-Key": {"pat_wrong"}}}), "100×401")
+		s.expectInTurn("wrong tokens", withHeader("X-Api-Key", "pat_wrong"),
+			streak{count: 100, status: 401})
 		s.awaitUsed("ip_1m", 100, "ip=127.0.0.1")
 		s.expect(request{}, 200, "19")
-		s.eventually(request{token: "pat_wrong"}, 429)
+		s.awaitStatus(request{token: "pat_wrong"}, 429)
 
 		s.expect(request{line: "GET /priced", token: "pat_one", from: 2}, 200, "2000000")
 		s.awaitUsed("ip_1m", 1234567, "ip=127.0.0.2", "path=/priced")
@@ -203,29 +210,35 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 func TestTrustedAddresses(t *testing.T) {
 	const classes = "classes: { api: { routes: [/*], limits: [{ per: ip, limit: 20, window: 1m }] } }\n"
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		s := start(t, setup{envoy: envoy, policy: "domain: test\nidentity: { ip: { header: CF-Connecting-IP } }\n" + classes})
-		from := func(values ...string) request { return request{headers: http.Header{"Cf-Connecting-Ip": values}} }
+		policy := "domain: test\nidentity: { ip: { header: CF-Connecting-IP } }\n" + classes
+		s := start(t, setup{envoy: envoy, policy: policy})
+		from := func(values ...string) request { return withHeader("Cf-Connecting-Ip", values...) }
 		s.expect(from("203.0.113.1"), 200, "19")
 		s.expect(from("::ffff:203.0.113.1"), 200, "18")
 		s.expect(from("2001:db8::1"), 200, "19")
 		s.expect(from("2001:DB8::ffff:2"), 200, "18")
 		s.expect(from("2001:db8:0:1::1"), 200, "19")
+		// Those whose address is unknown share one bucket.
 		for i, unknown := range []request{
-			{}, from("203.0.113.2, 203.0.113.3"), from("203.0.113.4", "203.0.113.5"), from("nonsense"), from("203.0.113.6\xff"),
-			{line: "GET /\xff", http2: true}, {headers: http.Header{"X-Forwarded-For": {"203.0.113.7"}}},
+			{},
+			from("203.0.113.2, 203.0.113.3"),
+			from("203.0.113.4", "203.0.113.5"),
+			from("nonsense"),
+			from("203.0.113.6\xff"),
+			{line: "GET /\xff", http2: true},
+			forwardedFor("203.0.113.7"),
 		} {
 			s.expect(unknown, 200, fmt.Sprint(19-i))
 		}
 		s.neverFailedOpen()
 
 		s = start(t, setup{envoy: envoy, policy: "domain: test\nidentity: { ip: { trusted_hops: 1 } }\n" + classes})
-		via := func(list string) request { return request{headers: http.Header{"X-Forwarded-For": {list}}} }
-		s.expect(via("203.0.113.1"), 200, "19")
-		s.expect(via("198.51.100.9, 203.0.113.1"), 200, "18")
-		s.expect(via("2001:db8::1"), 200, "19")
-		s.expect(via("2001:db8::2"), 200, "18")
+		s.expect(forwardedFor("203.0.113.1"), 200, "19")
+		s.expect(forwardedFor("198.51.100.9, 203.0.113.1"), 200, "18")
+		s.expect(forwardedFor("2001:db8::1"), 200, "19")
+		s.expect(forwardedFor("2001:db8::2"), 200, "18")
 		s.expect(request{}, 200, "19")
-		s.expect(via("nonsense"), 200, "18")
+		s.expect(forwardedFor("nonsense"), 200, "18")
 	})
 }
 
@@ -234,15 +247,70 @@ func TestKeysOverTLSAreVerified(t *testing.T) {
 	cert, key := testbed.WriteCertificate(t, t.TempDir())
 	stranger, _ := testbed.WriteCertificate(t, t.TempDir())
 	config, err := tlsfiles.Files{Cert: cert, Key: key}.Client()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testbed.NoError(t, err)
 	keys := httptest.NewUnstartedServer(issuer)
-	keys.TLS, keys.Config.ErrorLog = config, log.New(io.Discard, "", 0)
+	keys.TLS = config
+	keys.Config.ErrorLog = log.New(io.Discard, "", 0)
 	keys.StartTLS()
 	defer keys.Close()
 	for authority, want := range map[string]int{cert: 200, stranger: 401} {
-		s := start(t, setup{envoy: oldestEnvoy, policy: strings.Replace(perUser, keysURL, keys.URL+"/jwks", 1), generate: []string{"--ca-file", authority}})
+		s := start(t, setup{
+			envoy:    oldestEnvoy,
+			policy:   strings.Replace(perUser, keysURL, keys.URL+"/jwks", 1),
+			generate: []string{"--ca-file", authority},
+		})
 		testbed.Equal(t, "status", s.send(request{token: tokenOf("alice")}).status, want)
+	}
+}
+
+func TestNoIdentityIsWrittenAnywhere(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(t.TempDir(), "access.log")
+	policy := strings.Replace(testbed.Policy(t, "saas"), "limit: 300,", "limit: 3,", 1) + `
+  all:
+    routes: [/*]
+    anonymous: visitors
+    limits: [{ per: token_id, limit: 1, window: 1m }, { per: sub and client_id, in_flight: 1 }]`
+	s := start(t, setup{envoy: newestEnvoy, policy: policy, generate: []string{"--access-log", log}})
+	token := issuer.Token(jwt.MapClaims{
+		"sub": "secret-user", "jti": "secret-jti", "org_id": "secret-org", "client_id": "secret-client",
+	})
+	forged := forger.Token(jwt.MapClaims{"sub": "secret-forger"})
+	for _, r := range []request{
+		{line: "GET /items?secret-query", token: token},
+		{line: "GET /v1/secret-path", token: token},
+		{line: "GET /v1/items?access_token=" + forged, headers: http.Header{"X-Api-Key": {"secret-key"}}},
+	} {
+		r.from = 77
+		s.sendInTurn(5, r)
+	}
+	awaitEvents(t, s.output, 6, func(e events.Line) bool {
+		return e.Kind == events.RateLimited && e.IdentityKind != ""
+	})
+
+	written := s.output()
+	for _, r := range s.replicas {
+		written += get(t, r.url("/metrics")) + get(t, r.url("/"))
+	}
+	const noExpiry = -1
+	for _, key := range s.redis.Client.Keys(t.Context(), "*").Val() {
+		written += key + s.redis.Client.Dump(t.Context(), key).Val()
+		if s.redis.Client.PTTL(t.Context(), key).Val() == noExpiry {
+			t.Errorf("%s never expires", key)
+		}
+	}
+	testbed.Contains(t, written, ":saas:all:token_id_1m:", ":saas:visitors:api_key_1m:")
+	secrets := []string{"secret-", "127.0.0.77", keySecret, token[len(token)-20:], forged[len(forged)-20:]}
+	for _, secret := range secrets {
+		if at := strings.Index(written, secret); at >= 0 {
+			t.Errorf("%q is written: %.200s", secret, written[max(0, at-100):])
+		}
+	}
+	logged := testbed.ReadFile(t, log)
+	testbed.Contains(t, logged, `"/v1/items"`)
+	for _, secret := range []string{"secret-query", "secret-key", "eyJ"} {
+		if strings.Contains(logged, secret) {
+			t.Errorf("%q is in Envoy's access log", secret)
+		}
 	}
 }

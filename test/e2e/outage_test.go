@@ -15,36 +15,16 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-func oneClass(settings string) string {
-	return "domain: test\nclasses: { api: { routes: [/*], " + settings + " } }"
-}
-
 // withDefaults leaves every setting of the store as it ships.
 func withDefaults(s *stack) []string { return []string{"--redis-url", s.redis.URL()} }
 
-// inTurnOnBothEnvoys is for the tests that depend on the store's real timeout, and so run beside no others.
-func inTurnOnBothEnvoys(t *testing.T, test func(t *testing.T, envoy string)) {
-	for _, envoy := range []string{oldestEnvoy, newestEnvoy} {
-		t.Run(envoy, func(t *testing.T) { test(t, envoy) })
-	}
-}
-
-// stall freezes Redis now, and thaws it after a while.
-func (s *stack) stall(length time.Duration) (thawed <-chan struct{}) {
-	done := make(chan struct{})
-	signal(s.t, s.redis.Process, syscall.SIGSTOP)
-	time.AfterFunc(length, func() {
-		_ = s.redis.Signal(syscall.SIGCONT)
-		close(done)
-	})
-	return done
-}
-
-// awaitSettled waits until both replicas use the store and owe it nothing.
-func (s *stack) awaitSettled() {
+// awaitDebtsPaid waits until both replicas use the store and owe it nothing.
+func (s *stack) awaitDebtsPaid() {
 	s.t.Helper()
 	testbed.Eventually(s.t, 20*time.Second, func() error {
-		if up, owed := s.metric("store_up"), s.metric("store_owed"); up != len(s.replicas) || owed != 0 {
+		up := s.metric("store_up")
+		owed := s.metric("store_owed")
+		if up != len(s.replicas) || owed != 0 {
 			return fmt.Errorf("the store is up for %d replicas, which owe it %d", up, owed)
 		}
 		return nil
@@ -52,10 +32,10 @@ func (s *stack) awaitSettled() {
 }
 
 func TestASpentCallerGetsNothingFromAPauseOrARestart(t *testing.T) {
-	inTurnOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
 		s := start(t, setup{envoy: envoy, policy: hundredAnHour, store: withDefaults})
-		testbed.Equal(t, "before", s.inTurn(140, request{}), "100×200 40×429")
-		stop := s.keepCalling(request{})
+		s.expectInTurn("before", request{}, streak{count: 100, status: 200}, streak{count: 40, status: 429})
+		stop := s.keepSending(request{})
 		for _, length := range []time.Duration{320 * time.Millisecond, 1500 * time.Millisecond} {
 			<-s.stall(length)
 			time.Sleep(300 * time.Millisecond)
@@ -65,24 +45,25 @@ func TestASpentCallerGetsNothingFromAPauseOrARestart(t *testing.T) {
 		if statuses := stop(); len(statuses) != 1 || statuses[http.StatusTooManyRequests] == 0 {
 			t.Errorf("statuses: %v", statuses)
 		}
-		s.awaitSettled()
-		testbed.Equal(t, "another caller afterwards", s.inTurn(101, request{from: 2}), "100×200 1×429")
+		s.awaitDebtsPaid()
+		s.expectInTurn("another caller afterwards", request{from: 2},
+			streak{count: 100, status: 200}, streak{count: 1, status: 429})
 	})
 }
 
 func TestInAnOutageEachReplicaCountsAndThenPays(t *testing.T) {
-	inTurnOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
 		s := start(t, setup{envoy: envoy, store: withDefaults, policy: oneClass(`limits: [
 			{ name: requests, per: ip, limit: 30, window: 1h },
 			{ name: tokens, per: ip, limit: 100000, window: 1h, charge: { header: x-tokens-used } },
 			{ name: slots, per: ip, in_flight: 1 }]`)})
 		signal(t, s.redis.Process, syscall.SIGSTOP)
-		testbed.Equal(t, "a caller within their limits", s.inTurn(30, request{line: "GET /?tokens=7"}), "30×200")
+		s.expectInTurn("a caller within their limits", request{line: "GET /?tokens=7"}, streak{count: 30, status: 200})
 		greedy := request{from: 2}
-		s.inTurn(200, greedy)
-		testbed.Equal(t, "a greedy caller, after a limit from each replica", s.inTurn(20, greedy), "20×429")
+		s.sendInTurn(200, greedy)
+		s.expectInTurn("a greedy caller, after a limit from each replica", greedy, streak{count: 20, status: 429})
 		signal(t, s.redis.Process, syscall.SIGCONT)
-		s.awaitSettled()
+		s.awaitDebtsPaid()
 
 		s.awaitUsed("requests", 30, "ip=127.0.0.1")
 		s.awaitUsed("tokens", 210, "ip=127.0.0.1")
@@ -93,13 +74,14 @@ func TestInAnOutageEachReplicaCountsAndThenPays(t *testing.T) {
 }
 
 func TestChargesAndReleasesThatFallInAStallAllArrive(t *testing.T) {
-	inTurnOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
 		const callers = 100
 		var arrived sync.WaitGroup
 		arrived.Add(callers)
 		proceed := make(chan struct{})
 		s := start(t, setup{
-			envoy: envoy, store: withDefaults,
+			envoy: envoy,
+			store: withDefaults,
 			policy: oneClass(`limits: [
 				{ name: tokens, per: all, limit: 100000, window: 1h, charge: { header: x-tokens-used } },
 				{ per: ip, in_flight: 1 }]`),
@@ -120,7 +102,7 @@ func TestChargesAndReleasesThatFallInAStallAllArrive(t *testing.T) {
 		close(proceed)
 		open.Wait()
 		<-thawed
-		s.awaitSettled()
+		s.awaitDebtsPaid()
 		s.awaitUsed("tokens", 7*callers, "ip=127.0.0.1")
 		for from := range byte(callers) {
 			testbed.Equal(t, "the next request", s.send(request{from: from + 1}).status, 200)
@@ -129,16 +111,14 @@ func TestChargesAndReleasesThatFallInAStallAllArrive(t *testing.T) {
 }
 
 func TestUnderClosedARequestIsRefusedOrChargedAndNotBoth(t *testing.T) {
-	inTurnOnBothEnvoys(t, func(t *testing.T, envoy string) {
-		s := start(t, setup{
-			envoy: envoy, store: withDefaults,
-			policy: oneClass("on_store_failure: closed, limits: [{ name: requests, per: ip, limit: 1000, window: 1h }]"),
-		})
+	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+		policy := oneClass("on_store_failure: closed, limits: [{ name: requests, per: ip, limit: 1000, window: 1h }]")
+		s := start(t, setup{envoy: envoy, policy: policy, store: withDefaults})
 		s.expect(request{}, 200, "999")
 		signal(t, s.redis.Process, syscall.SIGSTOP)
-		testbed.Equal(t, "while no reply comes", s.atOnce(80, request{}), "map[429:80]")
+		s.expectAtOnce("while no reply comes", request{}, statusCounts{429: 80})
 		signal(t, s.redis.Process, syscall.SIGCONT)
-		s.awaitSettled()
+		s.awaitDebtsPaid()
 		s.expect(request{}, 200, "998")
 	})
 }
@@ -147,7 +127,8 @@ func TestASlowStoreNeverOutlastsEnvoy(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		var proxy *testbed.Proxy
 		s := start(t, setup{
-			envoy: envoy, policy: oneClass("on_store_failure: closed, limits: [{ name: slots, per: ip, in_flight: 1 }]"),
+			envoy:  envoy,
+			policy: oneClass("on_store_failure: closed, limits: [{ name: slots, per: ip, in_flight: 1 }]"),
 			store: func(s *stack) []string {
 				front := testbed.StartRESTFront(t, s.redis, "token")
 				proxy = testbed.StartProxy(t, strings.TrimPrefix(front, "http://"))
@@ -157,36 +138,51 @@ func TestASlowStoreNeverOutlastsEnvoy(t *testing.T) {
 		go s.send(request{line: "GET /?delay=1m"})
 		s.awaitUsed("slots", 1, "ip=127.0.0.1")
 		proxy.DelayReplies(900 * time.Millisecond)
-		testbed.Equal(t, "ten more", s.atOnce(10, request{}), "map[429:10]")
+		s.expectAtOnce("ten more", request{}, statusCounts{429: 10})
 		testbed.Equal(t, "calls that Envoy gave up on", s.stat("failure_mode_allowed"), 0)
 	})
 }
 
 func TestAFloodOfAddressesThatFillsRedisSwitchesNothingOff(t *testing.T) {
-	for _, mode := range []string{"local", "open"} {
-		s := start(t, setup{policy: oneClass("on_store_failure: " + mode + ", limits: [{ per: sub or ip, limit: 3, window: 1h }]")})
-		first, second := testbed.Dial(t, s.replicas[0].grpc), testbed.Dial(t, s.replicas[1].grpc)
-		passes := func(client testbed.Client, entry string) (passed int) {
-			for range 5 {
-				if client.Ask(t, "test", entry).OK() {
-					passed++
-				}
+	passesOfFive := func(client testbed.Client, entry string) (passed int) {
+		for range 5 {
+			if client.Ask(t, "test", entry).OK() {
+				passed++
 			}
-			return passed
 		}
-		passes(second, "sub=spent")
+		return passed
+	}
+	for _, mode := range []string{"local", "open"} {
+		policy := oneClass("on_store_failure: " + mode + ", limits: [{ per: sub or ip, limit: 3, window: 1h }]")
+		s := start(t, setup{policy: policy})
+		first := testbed.Dial(t, s.replicas[0].grpc)
+		second := testbed.Dial(t, s.replicas[1].grpc)
+		passesOfFive(second, "sub=spent")
 		s.redis.Do(t, "CONFIG SET maxmemory 2mb")
-		const overloads, networks = `store_undecided_total{cause="overload"}`, 1 << 16
-		for network := 0; network < networks && (network%500 > 0 || s.metric(overloads) == 0); network++ {
-			first.Ask(t, "test", fmt.Sprintf("remote_address=2001:db8:0:%x::1", network))
-		}
-		if s.metric(overloads) == 0 {
-			t.Fatal("Redis is not full")
-		}
-		testbed.Equal(t, mode+": a caller who was spent on the other replica", passes(first, "sub=spent"), 0)
-		testbed.Equal(t, mode+": a new caller", passes(first, "sub=new"), 3)
+		s.fillRedisWithAddresses(first)
+
+		testbed.Equal(t, mode+": a caller who was spent on the other replica", passesOfFive(first, "sub=spent"), 0)
+		testbed.Equal(t, mode+": a new caller", passesOfFive(first, "sub=new"), 3)
 		testbed.Equal(t, mode+": store_up", s.metric("store_up"), 2)
 		testbed.Equal(t, mode+": decisions in an outage", s.metric(`store_undecided_total{cause="outage"}`), 0)
+	}
+}
+
+// fillRedisWithAddresses calls from ever new networks, until a replica reports overload.
+func (s *stack) fillRedisWithAddresses(client testbed.Client) {
+	const (
+		networks  = 1 << 16
+		lookEvery = 500
+	)
+	isFull := func() bool { return s.metric(`store_undecided_total{cause="overload"}`) > 0 }
+	for network := range networks {
+		if network%lookEvery == 0 && isFull() {
+			return
+		}
+		client.Ask(s.t, "test", fmt.Sprintf("remote_address=2001:db8:0:%x::1", network))
+	}
+	if !isFull() {
+		s.t.Fatal("Redis is not full")
 	}
 }
 
@@ -199,13 +195,17 @@ func TestFiveThousandRefusalsCostRedisAHundredCallsAtMost(t *testing.T) {
 		s.replicas[1].Stop()
 		client := testbed.Dial(t, s.replicas[0].grpc)
 		client.Ask(t, "test", "sub=spent chain=x")
-		const calls, callers = "store_round_trip_seconds_count", 4
+		const (
+			calls   = "store_round_trip_seconds_count"
+			callers = 4
+		)
 		before := s.replicas[0].metric(t, calls)
 		var refusals sync.WaitGroup
 		for range callers {
 			refusals.Go(func() {
 				for range 5000 / callers {
-					testbed.Equal(t, "a spent caller passes", client.Ask(t, "test", "sub=spent chain=x").OK(), false)
+					reply := client.Ask(t, "test", "sub=spent chain=x")
+					testbed.Equal(t, "a spent caller passes", reply.OK(), false)
 				}
 			})
 		}
@@ -224,7 +224,7 @@ func TestAKeyOfAnotherTypeStartsAfreshWithOneLogLine(t *testing.T) {
 		s.redis.Do(t, "DEL "+key)
 		s.redis.Do(t, strings.Replace(command, "KEY", key, 1))
 	}
-	s.inTurn(5, request{})
+	s.sendInTurn(5, request{})
 	spoil("HSET KEY field value")
 	s.expect(request{}, 200, "99")
 	s.expect(request{}, 200, "98")
@@ -235,7 +235,7 @@ func TestAKeyOfAnotherTypeStartsAfreshWithOneLogLine(t *testing.T) {
 		return nil
 	})
 	spoil("SET KEY hello")
-	output(t, binary("envoy-rls"), append([]string{"reset"}, s.storeFlags("ip=127.0.0.1")...)...)
+	s.runOnStore("reset", "ip=127.0.0.1")
 	s.expect(request{}, 200, "99")
 	s.neverFailedOpen()
 }
@@ -244,8 +244,8 @@ func TestAResetHoldsOnceTheCommandHasEnded(t *testing.T) {
 	t.Parallel()
 	s := start(t, setup{envoy: newestEnvoy, policy: oneClass("limits: [{ per: ip, limit: 1, window: 1h }]")})
 	for range 3 {
-		testbed.Equal(t, "statuses", s.inTurn(20, request{}), "1×200 19×429")
-		output(t, binary("envoy-rls"), append([]string{"reset"}, s.storeFlags("ip=127.0.0.1")...)...)
+		s.expectInTurn("statuses", request{}, streak{count: 1, status: 200}, streak{count: 19, status: 429})
+		s.runOnStore("reset", "ip=127.0.0.1")
 	}
 }
 
@@ -259,18 +259,57 @@ func TestAReplicaThatStopsInAnOutageSaysWhatIsLost(t *testing.T) {
 		client.Ask(t, "test", caller)
 	}
 	signal(t, r.Process, syscall.SIGTERM)
-	if status, err := r.Wait(20 * time.Second); status != 0 || err != nil {
-		t.Fatalf("the replica ended with %d: %v", status, err)
-	}
+	r.awaitCleanExit(t, 20*time.Second)
+
 	var lost int64
-	countEvents(r.Output(), func(e events.Line) bool {
+	for _, e := range eventsIn(r.Output()) {
 		if e.Kind == events.ChargeLost && e.Class == "api" && e.LimitName == "sub_or_ip_1h" {
 			lost += e.Amount
 		}
-		return false
-	})
+	}
 	testbed.Equal(t, "lost", lost, 3)
-	file := testbed.WriteFile(t, s.dir+"/events.jsonl", r.Output())
-	testbed.Contains(t, strings.Join(strings.Fields(output(t, binary("envoy-rls"), "report", file)), " "),
-		"3 test api sub_or_ip_1h charge_lost stopped")
+	report := runCommand(t, "report", writeTemp(t, "events.jsonl", r.Output()))
+	testbed.Contains(t, strings.Join(strings.Fields(report), " "), "3 test api sub_or_ip_1h charge_lost stopped")
+}
+
+func TestAFrozenRedisUnderOpen(t *testing.T) {
+	s := start(t, setup{policy: hundredAnHour + "\ndefaults: { on_store_failure: open }", serve: defaultTimeout})
+	r := s.replicas[0]
+	client := testbed.Dial(t, r.grpc)
+	for range 100 {
+		client.Ask(t, "test", "sub=spent")
+	}
+
+	signal(t, s.redis.Process, syscall.SIGSTOP)
+	began := time.Now()
+	for range 500 {
+		if reply := client.Ask(t, "test", "sub=spent"); !reply.OK() || reply.Header("RateLimit-Limit") != "" {
+			t.Fatalf("with the store frozen: %v", reply)
+		}
+	}
+	t.Logf("500 calls took %s", time.Since(began))
+	// One call waits for the timeout, and after that only probes do.
+	const probesInASecond = 7
+	timeouts := r.metric(t, "store_errors_total")
+	most := 2 + probesInASecond*int(time.Since(began)/time.Second)
+	if timeouts < 1 || timeouts > most {
+		t.Errorf("500 calls met %d timeouts", timeouts)
+	}
+	get(t, r.url("/readyz"))
+	testbed.Contains(t, get(t, r.url("/")), "not answering")
+	testbed.Equal(t, "store_up", r.metric(t, "store_up"), 0)
+	testbed.Equal(t, "failed_open", r.metric(t, `result="failed_open"`), 500)
+	awaitEvents(t, r.Output, 500, func(e events.Line) bool { return e.FailedOpen })
+	if lines := strings.Count(r.Output(), `"failed_open":true`); lines > 10 {
+		t.Errorf("%d lines for one outage", lines)
+	}
+
+	signal(t, s.redis.Process, syscall.SIGCONT)
+	testbed.Eventually(t, 10*time.Second, func() error {
+		if client.Ask(t, "test", "sub=spent").OK() {
+			return errors.New("limiting has not resumed")
+		}
+		return nil
+	})
+	testbed.Equal(t, "store_up", r.metric(t, "store_up"), 1)
 }

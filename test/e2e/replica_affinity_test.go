@@ -12,8 +12,11 @@ import (
 // While the store is down a replica counts alone, so it must hear the end of each request that it admitted.
 func TestOneReplicaTakesAllCallsOfARequest(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		const requests, callsOfARequest = 45, 4
-		s := replicaTrio(t, envoy, replicaPolicy)
+		const (
+			requests        = 45
+			callsOfARequest = 4
+		)
+		s := startThreeReplicas(t, envoy, usesEveryStage)
 		call := toolCalls(tokenOf("alice"), 1)
 		// Neither one connection nor one request id keeps a client on one replica.
 		call.headers = http.Header{"X-Request-Id": {"the-same-each-time"}}
@@ -22,13 +25,13 @@ func TestOneReplicaTakesAllCallsOfARequest(t *testing.T) {
 
 		for sent := 1; sent <= requests; sent++ {
 			testbed.Equal(t, "status", s.sendBy(client, call).status, http.StatusOK)
-			for i, calls := range replicaCalls(s, sent*callsOfARequest) {
+			for i, calls := range s.awaitCalls(sent * callsOfARequest) {
 				if calls%callsOfARequest != 0 {
 					t.Fatalf("after %d requests, replica %d has taken %d calls", sent, i, calls)
 				}
 			}
 		}
-		for i, calls := range replicaCalls(s, requests*callsOfARequest) {
+		for i, calls := range s.awaitCalls(requests * callsOfARequest) {
 			if calls == 0 {
 				t.Errorf("replica %d took no request", i)
 			}
@@ -36,14 +39,14 @@ func TestOneReplicaTakesAllCallsOfARequest(t *testing.T) {
 	})
 }
 
-// replicaCalls waits until the replicas have answered total calls, and returns how many each has.
-func replicaCalls(s *stack, total int) []int {
+// awaitCalls waits until the replicas have answered total calls, and returns how many each has.
+func (s *stack) awaitCalls(total int) []int {
 	s.t.Helper()
 	calls := make([]int, len(s.replicas))
 	testbed.Eventually(s.t, 10*time.Second, func() error {
 		answered := 0
 		for i, r := range s.replicas {
-			calls[i] = r.metric(s.t, "decision_duration_seconds_count")
+			calls[i] = r.metric(s.t, answeredCalls)
 			answered += calls[i]
 		}
 		if answered != total {

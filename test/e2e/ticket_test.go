@@ -42,7 +42,7 @@ func withKey(key, line, body string) request {
 func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
 		const key = "sk-live-4eC39HqLyjWDarjt"
-		s := start(t, setup{envoy: envoy, policy: byAPIKey, configure: func(_ *stack, config string) string {
+		s := start(t, setup{envoy: envoy, policy: byAPIKey, configure: func(config string) string {
 			return insertBefore(config, "envoy.filters.http.router", `{ name: show, typed_config: {
 				"@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation,
 				mutations: { response_mutations: [{ append: { header: {
@@ -63,19 +63,25 @@ func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
 		s.awaitUsed("slots", 0, "api_key="+key)
 		s.awaitUsed("calls", 2, "api_key="+key)
 
-		register := func(key string) int { return s.send(withKey(key, "POST /register", `{"client_name":"app"}`)).status }
-		testbed.Equal(t, "registrations", [3]int{register("a"), register("b"), register("a")}, [3]int{200, 200, 429})
+		register := func(key string) int {
+			return s.send(withKey(key, "POST /register", `{"client_name":"app"}`)).status
+		}
+		testbed.Equal(t, "a key's first registration", register("a"), 200)
+		testbed.Equal(t, "another key's", register("b"), 200)
+		testbed.Equal(t, "the first key's second", register("a"), 429)
 	})
 }
 
 func TestARequestWhoseClassIsRenamedEndsWhereItBegan(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		arrived, proceed := make(chan struct{}), make(chan struct{})
-		s := start(t, setup{envoy: envoy, policy: byAPIKey, upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		arrived := make(chan struct{})
+		proceed := make(chan struct{})
+		hold := func(w http.ResponseWriter, r *http.Request) {
 			close(arrived)
 			<-proceed
 			sample.Echo(w, r)
-		})})
+		}
+		s := start(t, setup{envoy: envoy, policy: byAPIKey, upstream: http.HandlerFunc(hold)})
 		answered := make(chan response)
 		go func() { answered <- s.send(withKey("k", "GET /api?tokens=30", "")) }()
 		<-arrived
@@ -91,7 +97,7 @@ func TestARequestWhoseClassIsRenamedEndsWhereItBegan(t *testing.T) {
 
 func TestAClaimThatLooksLikeEnvoysOwnSpellingIsText(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
-		s := start(t, setup{envoy: envoy, policy: identity + `
+		s := start(t, setup{envoy: envoy, policy: trustingIssuer + `
   claims: { org_id: "https://example.com/org or org" }
 callers: [{ sub: admin, exempt: true }, { sub: "1000000", exempt: true }, { org_id: admin, exempt: true }]
 classes:
@@ -102,14 +108,20 @@ classes:
 `})
 		const wrapped = `{"envoy-rls":"admin"}`
 		for _, claims := range []jwt.MapClaims{
-			{"sub": wrapped}, {"sub": "1e+06"},
-			{"sub": "a", "org": wrapped}, {"sub": "b", "org": map[string]string{"envoy-rls": "admin"}},
+			{"sub": wrapped},
+			{"sub": "1e+06"},
+			{"sub": "a", "org": wrapped},
+			{"sub": "b", "org": map[string]string{"envoy-rls": "admin"}},
 			{"sub": "c", "https://example.com/org": wrapped},
 		} {
 			s.expect(request{token: issuer.Token(claims)}, 200, "5")
 			s.awaitUsed("sub_or_ip_1h", 1, "sub="+claims["sub"].(string))
 		}
-		for _, claims := range []jwt.MapClaims{{"sub": "admin"}, {"sub": "d", "org": "admin"}, {"sub": "e", "https://example.com/org": "admin"}} {
+		for _, claims := range []jwt.MapClaims{
+			{"sub": "admin"},
+			{"sub": "d", "org": "admin"},
+			{"sub": "e", "https://example.com/org": "admin"},
+		} {
 			s.expect(request{token: issuer.Token(claims)}, 200, "")
 		}
 	})

@@ -13,35 +13,32 @@ import (
 	"sigs.k8s.io/yaml"
 
 	_ "envoy-rls/envoy/generate" // Registers the types that its output names.
+	"envoy-rls/test/testbed"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // DecodeYAML fails on an unknown field, and on whatever Envoy's own rules reject, at any depth.
 func DecodeYAML(t testing.TB, text string, into proto.Message) {
 	t.Helper()
 	converted, err := yaml.YAMLToJSONStrict([]byte(text))
-	check(t, err)
-	check(t, protojson.Unmarshal(converted, into))
+	testbed.NoError(t, err)
+	testbed.NoError(t, protojson.Unmarshal(converted, into))
 	validate(t, into)
 }
 
 // validate also looks inside each Any.
 func validate(t testing.TB, message proto.Message) {
 	t.Helper()
-	check(t, protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
-		if inner, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
-			if checked, ok := inner.Interface().(interface{ ValidateAll() error }); ok {
-				return checked.ValidateAll()
-			}
+	err := protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
+		inner, isMessage := path.Index(-1).Value.Interface().(protoreflect.Message)
+		if !isMessage {
+			return nil
+		}
+		if validator, ok := inner.Interface().(interface{ ValidateAll() error }); ok {
+			return validator.ValidateAll()
 		}
 		return nil
-	}))
+	})
+	testbed.NoError(t, err)
 }
 
 func decodeEnvoyFilter(t testing.TB, text string) *networking.EnvoyFilter {
@@ -51,19 +48,21 @@ func decodeEnvoyFilter(t testing.TB, text string) *networking.EnvoyFilter {
 		Metadata         struct{ Name, Namespace string }
 		Spec             json.RawMessage
 	}
-	check(t, yaml.UnmarshalStrict([]byte(text), &resource))
+	testbed.NoError(t, yaml.UnmarshalStrict([]byte(text), &resource))
 	var spec networking.EnvoyFilter
-	check(t, protojson.Unmarshal(resource.Spec, &spec))
-	if resource.APIVersion+" "+resource.Kind != "networking.istio.io/v1alpha3 EnvoyFilter" || len(spec.GetWorkloadSelector().GetLabels()) == 0 {
+	testbed.NoError(t, protojson.Unmarshal(resource.Spec, &spec))
+	isEnvoyFilter := resource.APIVersion == "networking.istio.io/v1alpha3" && resource.Kind == "EnvoyFilter"
+	if !isEnvoyFilter || len(spec.GetWorkloadSelector().GetLabels()) == 0 {
 		t.Fatalf("not an EnvoyFilter with a selector: %.300s", text)
 	}
 	return &spec
 }
 
+// valueOf decodes what a patch adds or merges.
 func valueOf[M proto.Message](t testing.TB, patch *networking.EnvoyFilter_EnvoyConfigObjectPatch, into M) M {
 	t.Helper()
 	text, err := protojson.Marshal(patch.GetPatch().GetValue())
-	check(t, err)
-	check(t, protojson.Unmarshal(text, into))
+	testbed.NoError(t, err)
+	testbed.NoError(t, protojson.Unmarshal(text, into))
 	return into
 }

@@ -35,15 +35,15 @@ type faultEntry struct {
 	crashed bool
 }
 
-func (n faultEntry) isAdmitted() bool { return n.outcome == faultPassed && !n.crashed }
+func (entry faultEntry) isAdmitted() bool { return entry.outcome == faultPassed && !entry.crashed }
 
 // isUnknown reports whether the caller cannot tell if the request was charged.
-func (n faultEntry) isUnknown() bool {
-	mayHavePassed := n.outcome == faultPassed || n.outcome == faultFailed
-	return n.outcome == faultCancelled || n.crashed && mayHavePassed
+func (entry faultEntry) isUnknown() bool {
+	mayHavePassed := entry.outcome == faultPassed || entry.outcome == faultFailed
+	return entry.outcome == faultCancelled || entry.crashed && mayHavePassed
 }
 
-// faultAccount is the ledger of one bucket.
+// faultAccount has the requests to one bucket.
 type faultAccount struct {
 	class          faultClass
 	subject, token string
@@ -113,8 +113,8 @@ func (a *faultAccount) fullAt(matches func(faultEntry) bool) (instant time.Time,
 	return time.Time{}, false
 }
 
-// closeLedger puts the entries in the order of sending, and marks those that a crash may have hit.
-func (e *faultEpisode) closeLedger() {
+// closeAccounts puts the entries in the order of sending, and marks those that a crash may have hit.
+func (e *faultEpisode) closeAccounts() {
 	for _, a := range e.accounts {
 		slices.SortFunc(a.entries, func(first, second faultEntry) int { return first.sent.Compare(second.sent) })
 		for i, entry := range a.entries {

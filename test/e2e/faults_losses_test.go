@@ -57,7 +57,7 @@ func (e *faultEpisode) readLosses(r *faultReplica) {
 	}
 }
 
-// checkLossEvent keeps a replica from balancing the books by calling everything lost.
+// checkLossEvent keeps a replica from passing the check by calling everything lost.
 func (e *faultEpisode) checkLossEvent(r *faultReplica, event faultLossEvent, line string) {
 	isWellFormed := event.Domain == faultDomain && event.LimitName == faultLimitName && event.Amount > 0
 	mayBeUnconfirmed := event.Reason == "unconfirmed" && (e.step.kind.losesReplies || r.drained)
@@ -68,14 +68,14 @@ func (e *faultEpisode) checkLossEvent(r *faultReplica, event faultLossEvent, lin
 	}
 }
 
-// checkBooks compares Redis with the ledger and with what was reported lost.
-func (e *faultEpisode) checkBooks() {
+// checkLosses compares Redis with the accounts and with what was reported lost.
+func (e *faultEpisode) checkLosses() {
 	e.expectSoon(faultReportTime, func() error {
 		e.readRedis()
 		for r := range e.processes {
 			e.readLosses(r)
 		}
-		return errors.Join(e.metricsMatchEvents(), e.booksBalance())
+		return errors.Join(e.metricsMatchEvents(), e.redisMatchesAccounts())
 	})
 }
 
@@ -98,8 +98,9 @@ func (e *faultEpisode) metricsMatchEvents() error {
 	return nil
 }
 
-// booksBalance works by class, since a loss does not name its caller. One bucket's surplus never covers another's lack.
-func (e *faultEpisode) booksBalance() error {
+// redisMatchesAccounts works by class, since a loss does not name its caller.
+// One bucket's surplus never covers another's lack.
+func (e *faultEpisode) redisMatchesAccounts() error {
 	byClass := map[faultClass][]*faultAccount{}
 	for _, a := range e.accounts {
 		byClass[a.class] = append(byClass[a.class], a)
@@ -114,12 +115,12 @@ func (e *faultEpisode) booksBalance() error {
 			rows = append(rows, a.balance())
 		}
 		loss := e.losses[class.name()]
-		books := fmt.Sprintf("reported %+v; %s", loss, strings.Join(rows, "; "))
+		figures := fmt.Sprintf("reported %+v; %s", loss, strings.Join(rows, "; "))
 		if missing > loss.charges {
-			mistakes = append(mistakes, fmt.Errorf("%s: Redis lacks %d; %s", class.name(), missing, books))
+			mistakes = append(mistakes, fmt.Errorf("%s: Redis lacks %d; %s", class.name(), missing, figures))
 		}
 		if surplus > loss.unconfirmed+loss.refunds {
-			mistakes = append(mistakes, fmt.Errorf("%s: Redis has %d too many; %s", class.name(), surplus, books))
+			mistakes = append(mistakes, fmt.Errorf("%s: Redis has %d too many; %s", class.name(), surplus, figures))
 		}
 	}
 	return errors.Join(mistakes...)
