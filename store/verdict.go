@@ -1,7 +1,7 @@
 package store
 
 // Verdict is how an operation stands after some of its buckets are judged. It says which may still be charged.
-// It only ever grows.
+// It only ever grows. Twin: store/redis/script/lua/verdict.lua.
 type Verdict uint8
 
 const (
@@ -13,7 +13,7 @@ const (
 	Refused
 )
 
-// After is the verdict once these buckets are judged too. Twin: verdictAfter in store/redis/script/lua/decide.lua.
+// After is the verdict once these buckets are judged too.
 func (v Verdict) After(buckets []Bucket, states []State) Verdict {
 	for i := range buckets {
 		if states[i].Fits {

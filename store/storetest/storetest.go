@@ -24,7 +24,7 @@ const (
 )
 
 // Open returns a store that reads the given clock, or its own when that is nil.
-// Stores that one Open returns for a remote server share their buckets.
+// Stores that one Open returns for one server share their buckets.
 type Open func(t *testing.T, clock func() time.Time) store.Store
 
 // Options says what a store does not promise.

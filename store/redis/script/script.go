@@ -30,7 +30,7 @@ var luaFiles embed.FS
 var parts = []string{
 	"prelude", "numbers", "clock", "discard",
 	"cells", "sliding", "counter", "tokenbucket", "leases", "meter",
-	"call", "reply", "decide",
+	"verdict", "call", "reply", "decide",
 }
 
 // sharedNumbers are the constants that the script takes from Go.
@@ -105,7 +105,7 @@ var (
 // A constant holds from its declaration to the end of the script.
 //
 // Lua 5.4 does the like for `local NAME <const> = value`, but Redis has Lua 5.1. There each would be a variable
-// that is set up anew in every call, which adds two fifths to the server's work for a single decision.
+// that is set up anew in every call, which adds a third to the server's work for a single decision.
 func inlineConstants(source string) string {
 	values := map[string]string{"SERVER_IS_FULL": strconv.Quote(serverIsFull)}
 	for name, number := range sharedNumbers {

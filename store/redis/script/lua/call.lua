@@ -3,22 +3,16 @@
 -- A term that is not late is due after every instant.
 local NOT_LATE <const> = math.huge
 
-local methodsByAlgorithm = {}
+local TERM_PATTERN <const> = '(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d) (%x*)'
+local DUE_NOW <const> = '0'
+local IS_REPEATED <const> = '1'
 
--- unchargedFrom is the mildest verdict under which a bucket that waits for it is not charged.
-local function unchargedFrom(mode, cost)
-  if cost == 0 or mode == PEEK then
-    return ALL_FIT
-  elseif mode == SHADOW then
-    return SHADOWS_REFUSED
-  end
-  return REFUSED
-end
+local methodsByAlgorithm = {}
 
 -- A term is what an operation wants of a bucket. Most operations of a call share theirs.
 local function readTerm(text)
   local algorithm, mode, windowMilliseconds, limit, capacity, cost, due, repeated, lease =
-    string.match(text, '(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d) (%x*)')
+    string.match(text, TERM_PATTERN)
   algorithm = tonumber(algorithm)
   mode = tonumber(mode)
   cost = tonumber(cost)
@@ -32,8 +26,8 @@ local function readTerm(text)
     limit = tonumber(limit),
     capacity = tonumber(capacity),
     cost = cost,
-    due = due == '0' and NOT_LATE or tonumber(due),
-    repeated = repeated == '1',
+    due = due == DUE_NOW and NOT_LATE or tonumber(due),
+    repeated = repeated == IS_REPEATED,
     lease = lease,
 
     -- The rest follows from those, and is worked out here once for all the buckets that have the term.
@@ -42,6 +36,7 @@ local function readTerm(text)
     demand = max(cost, 1),
     waitsForVerdict = mode == TAKE or mode == SHADOW or mode == PEEK,
     followsCalendar = ALIGNED <= algorithm and algorithm <= YEAR,
+    verdictIfUnfit = verdictIfUnfit(mode),
     unchargedFrom = unchargedFrom(mode, cost),
     cellStart = stamp - stamp % (window / CELLS_IN_WINDOW),
     renewalStart = stamp - stamp % (window / RENEWALS_IN_WINDOW),

@@ -45,7 +45,7 @@ local function slidingMethods()
     return { used = 0, first = 1, last = 0, oldestStamp = 0, newestStamp = 0, base = 0, tail = nil, changedBy = nil }
   end
 
-  -- unpackTail takes all bytes in one call. The readers in numbers.lua would add 7% to the server's work for a batch.
+  -- unpackTail takes all bytes in one call. The readers in numbers.lua would add 9% to the server's work for a batch.
   local function unpackTail(tail)
     local n1, n2, n3, n4, n5, n6, n7, -- the newest stamp
       t1, t2, t3, t4, t5, t6,         -- the running total
@@ -54,18 +54,13 @@ local function slidingMethods()
       o1, o2, o3, o4, o5, o6, o7,     -- the oldest stamp
       b1, b2, b3, b4, b5, b6          -- the base
       = byte(tail, 1, TAIL_BYTES)
+    local newestStamp = (((((n1 * BYTE + n2) * BYTE + n3) * BYTE + n4) * BYTE + n5) * BYTE + n6) * BYTE + n7
     local total = ((((t1 * BYTE + t2) * BYTE + t3) * BYTE + t4) * BYTE + t5) * BYTE + t6
+    local last = l1 * BYTE + l2
+    local first = f1 * BYTE + f2
+    local oldestStamp = (((((o1 * BYTE + o2) * BYTE + o3) * BYTE + o4) * BYTE + o5) * BYTE + o6) * BYTE + o7
     local base = ((((b1 * BYTE + b2) * BYTE + b3) * BYTE + b4) * BYTE + b5) * BYTE + b6
-    return {
-      used = (total - base) % TOTAL_WRAP,
-      first = f1 * BYTE + f2,
-      last = l1 * BYTE + l2,
-      oldestStamp = (((((o1 * BYTE + o2) * BYTE + o3) * BYTE + o4) * BYTE + o5) * BYTE + o6) * BYTE + o7,
-      newestStamp = (((((n1 * BYTE + n2) * BYTE + n3) * BYTE + n4) * BYTE + n5) * BYTE + n6) * BYTE + n7,
-      base = base,
-      tail = tail,
-      changedBy = nil,
-    }
+    return newestStamp, total, last, first, oldestStamp, base
   end
 
   local function packLastCell(log)
@@ -175,7 +170,7 @@ local function slidingMethods()
 
   -- The algorithm.
 
-  -- advance is for a log whose first cell has expired and whose last has not.
+  -- advance drops the cells up to the horizon, from a log whose first cell has expired and whose last has not.
   -- It returns false when the cells contradict the trailer.
   local function advance(log, key, horizon)
     local cells, firstRead = cellsAround(log, key, horizon)
@@ -289,6 +284,7 @@ local function slidingMethods()
     return emptyLog()
   end
 
+  -- load discards a key whose tail contradicts itself.
   local function load(term, key)
     local tail = try('GETRANGE', key, TAIL_START, TAIL_END)
     if tail == '' then
@@ -296,21 +292,33 @@ local function slidingMethods()
     elseif #tail ~= TAIL_BYTES then
       return discardLog(key, tail)
     end
-    local log = unpackTail(tail)
+    local newestStamp, total, last, first, oldestStamp, base = unpackTail(tail)
+    local used = (total - base) % TOTAL_WRAP
     local horizon = now - term.window
-    local oldestStamp = log.oldestStamp
-    local newestStamp = log.newestStamp
-    local first = log.first
     if newestStamp <= horizon then
       return emptyLog()
     elseif oldestStamp > newestStamp or newestStamp > lastInstant then
       return discardLog(key, tail)
-    elseif first < 1 or first > log.last then
+    elseif first < 1 or first > last then
       return discardLog(key, tail)
-    elseif log.used == 0 or log.used > LARGEST_AMOUNT then
+    elseif used == 0 or used > LARGEST_AMOUNT then
       return discardLog(key, tail)
-    elseif oldestStamp <= horizon and not advance(log, key, horizon) then
-      return discardLog(key, tail)
+    end
+    local log = {
+      used = used,
+      first = first,
+      last = last,
+      oldestStamp = oldestStamp,
+      newestStamp = newestStamp,
+      base = base,
+      tail = tail,
+      changedBy = nil,
+    }
+    if oldestStamp <= horizon then
+      local isSound = advance(log, key, horizon)
+      if not isSound then
+        return discardLog(key, tail)
+      end
     end
     return log
   end
