@@ -29,7 +29,8 @@ const (
 	StepSettle
 )
 
-// AsksForRoom is true of the steps that charge a request before it may go on. Guard only looks, and Settle only records.
+// AsksForRoom is true of the steps that charge a request before it may go on.
+// Guard only looks, and Settle only records.
 func (s Step) AsksForRoom() bool { return s == StepAdmit || s == StepBody }
 
 // Guard refuses a request whose address has spent its anonymous budget, so that it costs no verification.
