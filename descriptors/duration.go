@@ -12,8 +12,6 @@ import (
 	"envoy-rls/store"
 )
 
-const day = 24 * time.Hour
-
 // Unit is a named span of time.
 type Unit struct {
 	Name string
@@ -30,10 +28,10 @@ var Units = []Unit{
 	{Name: "second", Suffix: "s", Length: time.Second, Calendar: store.Aligned},
 	{Name: "minute", Suffix: "m", Length: time.Minute, Calendar: store.Aligned},
 	{Name: "hour", Suffix: "h", Length: time.Hour, Calendar: store.Aligned},
-	{Name: "day", Suffix: "d", Length: day, Calendar: store.Aligned},
-	{Name: "week", Length: 7 * day, Calendar: store.Week},
-	{Name: "month", Length: 30 * day, Calendar: store.Month},
-	{Name: "year", Length: 365 * day, Calendar: store.Year},
+	{Name: "day", Suffix: "d", Length: store.Day, Calendar: store.Aligned},
+	{Name: "week", Length: 7 * store.Day, Calendar: store.Week},
+	{Name: "month", Length: 30 * store.Day, Calendar: store.Month},
+	{Name: "year", Length: 365 * store.Day, Calendar: store.Year},
 }
 
 // FormatDuration uses the largest unit that divides the duration, as in 90m or 1500ms.
@@ -60,7 +58,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a duration: write a number and a unit, such as 500ms, 30s, 1m, 24h or 7d", text)
 	}
 	// In floating point, since a huge number of days would overflow a Duration.
-	nanoseconds := days * float64(day)
+	nanoseconds := days * float64(store.Day)
 	if nanoseconds+float64(rest) > float64(store.MaxWindow) {
 		return 0, fmt.Errorf("%q is longer than ten years", text)
 	}

@@ -29,12 +29,12 @@ const (
 	EntryTrustTier = "trust_tier"
 )
 
-// Entry is one fact about a request. Its value may be any bytes.
+// Entry is one thing that is known of a request. Its value may be any bytes.
 type Entry struct {
 	Key, Value string
 }
 
-// Entries is a descriptor's facts, in the order sent.
+// Entries is a descriptor's entries, in the order sent.
 type Entries []Entry
 
 // Get returns the first value of key that is not empty.

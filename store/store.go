@@ -144,7 +144,7 @@ func (s *Spec) IdentityWindow() time.Duration {
 type Algorithm uint8
 
 const (
-	// Sliding admits no more than the limit in any span of one window. Hits within one cell of a fixed grid of
+	// Sliding admits no more than the limit in any span of one window. Charges within one cell of a fixed grid of
 	// window/1000 share the latest one's stamp, and return exactly one window after it.
 	Sliding Algorithm = iota
 	// Fixed starts a window at the first charge.
@@ -162,6 +162,9 @@ const (
 	TokenBucket
 	// InFlight counts leases until they are refunded or a Window old.
 	InFlight
+
+	// AlgorithmCount is how many there are. A new one goes just above it.
+	AlgorithmCount
 )
 
 // FollowsCalendar reports whether windows end at instants that no charge can move.

@@ -65,6 +65,15 @@ const (
 	HeaderLane = "x-envoy-rls-lane"
 )
 
+// The request headers that the body filter sends with every body, since they say how to read it.
+const (
+	BodyContentType     = "content-type"
+	BodyContentEncoding = "content-encoding"
+	BodyUpgrade         = "upgrade"
+	// BodyIsPartial is Envoy's own. It is "true" when Envoy has cut the body off at its limit.
+	BodyIsPartial = "x-envoy-auth-partial-body"
+)
+
 const (
 	// SmallBody is the size of the largest body that counts as small, in bytes.
 	SmallBody = 64 << 10

@@ -62,7 +62,7 @@ func bodyService(maxBody uint32) *corev3.GrpcService {
 
 // bodyHeaders are sent with the body: those that say how to read it, and those by which a limit on it counts.
 func (g generator) bodyHeaders() []string {
-	names := []string{"content-type", "content-encoding", "upgrade", "x-envoy-auth-partial-body"}
+	names := []string{chain.BodyContentType, chain.BodyContentEncoding, chain.BodyUpgrade, chain.BodyIsPartial}
 	for _, source := range g.Chain.BodyHeaders {
 		names = append(names, source.Header)
 	}

@@ -22,9 +22,6 @@ const (
 	httpHeaderMap      wire.Number = 13
 )
 
-// partialBodyHeader is "true" when Envoy has cut the body off at its limit.
-const partialBodyHeader = "x-envoy-auth-partial-body"
-
 // request is what the Body step needs of a CheckRequest.
 type request struct {
 	ticket string
@@ -62,13 +59,13 @@ func (r *request) addHeader(rawName, rawValue []byte) {
 	name := strings.ToLower(string(rawName))
 	value := string(rawValue)
 	switch name {
-	case "content-type":
+	case chain.BodyContentType:
 		r.body.ContentType = joinValues(r.body.ContentType, value)
-	case "content-encoding":
+	case chain.BodyContentEncoding:
 		r.body.ContentEncoding = joinValues(r.body.ContentEncoding, value)
-	case "upgrade":
+	case chain.BodyUpgrade:
 		r.body.Upgrade = joinValues(r.body.Upgrade, value)
-	case partialBodyHeader:
+	case chain.BodyIsPartial:
 		r.body.TooLarge = r.body.TooLarge || value == "true"
 	default:
 		r.keepFirst(name, value)

@@ -58,7 +58,7 @@ func isValidBucket(b *ticketpb.Bucket) bool {
 	switch {
 	case window <= 0 || window > store.MaxWindow.Milliseconds():
 		return false
-	case b.GetSpec().GetAlgorithm() > uint32(store.InFlight) || b.GetScope() > uint32(store.AllCallers):
+	case b.GetSpec().GetAlgorithm() >= uint32(store.AlgorithmCount) || b.GetScope() > uint32(store.AllCallers):
 		return false
 	default:
 		return isAmount(b.GetAmount()) && isAmount(b.GetBurst())

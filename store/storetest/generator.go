@@ -10,7 +10,7 @@ import (
 
 // These are how many there are of each.
 const (
-	algorithms = uint64(store.InFlight + 1)
+	algorithms = uint64(store.AlgorithmCount)
 	modes      = int(store.Clear + 1)
 )
 
