@@ -2,11 +2,13 @@ package descriptors_test
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/jwtclaims"
+	"envoy-rls/test/policytest"
 	"envoy-rls/test/testbed"
 )
 
@@ -33,32 +35,66 @@ classes:
 
 // Running Envoys hold these values. A change would make every one of them look stale after an upgrade.
 func TestFingerprintsStayAsReleased(t *testing.T) {
-	for policy, want := range map[string]string{
-		everyChainField:  "b17f2641a34f610d",
-		withLimits(byIP): "0d6cc5210f77481f",
-		withLimits(byIP) + "identity: { ip: { trusted_hops: 2 } }": "281ead7d970f75b0",
+	smallest := policytest.WithLimits(policytest.ByIP)
+	for _, c := range []struct{ policy, want string }{
+		{policy: everyChainField, want: "b17f2641a34f610d"},
+		{policy: smallest, want: "0d6cc5210f77481f"},
+		{policy: smallest + "identity: { ip: { trusted_hops: 2 } }", want: "281ead7d970f75b0"},
 	} {
-		testbed.Equal(t, policy, mustParse(t, policy).Fingerprint, want)
+		testbed.Equal(t, c.policy, policytest.Policy(t, c.policy).Fingerprint, c.want)
+	}
+}
+
+func TestOnlyWhatEnvoyDependsOnChangesTheFingerprint(t *testing.T) {
+	saas := testbed.Policy(t, "saas")
+	before := policytest.Policy(t, saas).Fingerprint
+	for _, edit := range []struct {
+		from, to string
+		changes  bool
+	}{
+		{from: "limit: 300", to: "limit: 5", changes: false},
+		{from: "/v1/*", to: "/v2/*", changes: false},
+		{from: "[401]", to: "[403]", changes: false},
+		{from: "mallory", to: "eve", changes: false},
+		{from: "trust_tier: plan", to: "trust_tier: level", changes: true},
+		{from: "[api]", to: "[web]", changes: true},
+		{from: "x-tokens-used", to: "x-cost", changes: true},
+		{from: "  visitors:\n", to: "  visitors:\n    guard: true\n", changes: true},
+		{from: "identity:\n", to: "identity:\n  ip: { trusted_hops: 0 }\n", changes: true},
+	} {
+		after := policytest.Policy(t, strings.Replace(saas, edit.from, edit.to, 1)).Fingerprint
+		testbed.Equal(t, edit.to, after != before, edit.changes)
 	}
 }
 
 // A new field does not enter the fingerprint by itself. If Envoy's configuration depends on it, append it in
 // Fingerprint when it is set. Either way, list it here.
 func TestEveryFieldOfTheChainIsWeighedForTheFingerprint(t *testing.T) {
-	for kind, want := range map[reflect.Type]string{
-		reflect.TypeFor[descriptors.Chain]():        "Domain Identity Guard CostSources BodyHeaders",
-		reflect.TypeFor[descriptors.Identity]():     "Issuers RejectInvalid Claims Metadata Headers IP",
-		reflect.TypeFor[jwtclaims.Issuer]():         "Name Audiences KeysURL KeysFile",
-		reflect.TypeFor[jwtclaims.Source]():         "Entry Paths",
-		reflect.TypeFor[descriptors.MetadataKey]():  "Namespace Key",
-		reflect.TypeFor[descriptors.HeaderSource](): "Entry Header",
-		reflect.TypeFor[descriptors.IPSource]():     "Resolved TrustedHops Header",
-		reflect.TypeFor[descriptors.CostSource]():   "Header Metadata",
+	for _, c := range []struct {
+		kind   reflect.Type
+		fields []string
+	}{
+		{
+			kind:   reflect.TypeFor[descriptors.Chain](),
+			fields: []string{"Domain", "Identity", "Guard", "CostSources", "BodyHeaders"},
+		},
+		{
+			kind:   reflect.TypeFor[descriptors.Identity](),
+			fields: []string{"Issuers", "RejectInvalid", "Claims", "Metadata", "Headers", "IP"},
+		},
+		{kind: reflect.TypeFor[jwtclaims.Issuer](), fields: []string{"Name", "Audiences", "KeysURL", "KeysFile"}},
+		{kind: reflect.TypeFor[jwtclaims.Source](), fields: []string{"Entry", "Paths"}},
+		{kind: reflect.TypeFor[descriptors.MetadataKey](), fields: []string{"Namespace", "Key"}},
+		{kind: reflect.TypeFor[descriptors.HeaderSource](), fields: []string{"Entry", "Header"}},
+		{kind: reflect.TypeFor[descriptors.IPSource](), fields: []string{"Resolved", "TrustedHops", "Header"}},
+		{kind: reflect.TypeFor[descriptors.CostSource](), fields: []string{"Header", "Metadata"}},
 	} {
-		var names []string
-		for _, field := range reflect.VisibleFields(kind) {
-			names = append(names, field.Name)
+		var fields []string
+		for _, field := range reflect.VisibleFields(c.kind) {
+			fields = append(fields, field.Name)
 		}
-		testbed.Equal(t, "the fields of "+kind.Name(), strings.Join(names, " "), want)
+		if !slices.Equal(fields, c.fields) {
+			t.Errorf("%s has the fields %v, want %v", c.kind, fields, c.fields)
+		}
 	}
 }

@@ -11,13 +11,16 @@ func FuzzReadPath(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		readings := readPath(raw)
 		for _, path := range []string{readings.resolved, readings.literal} {
-			if path != "" && path[0] != '/' || strings.HasSuffix(path, "/") || strings.Contains(path, "//") {
+			isRooted := path == "" || path[0] == '/'
+			hasEmptySegment := strings.HasSuffix(path, "/") || strings.Contains(path, "//")
+			if !isRooted || hasEmptySegment {
 				t.Errorf("%q reads as %q", raw, path)
 			}
 		}
 		// A second slash forces the slow way, which must agree with the fast one.
-		if again := readPath("//" + raw).resolved; again != readings.resolved {
-			t.Errorf("%q reads as %q and as %q", raw, readings.resolved, again)
+		again := readPath("//" + raw)
+		if again.resolved != readings.resolved {
+			t.Errorf("%q reads as %q and as %q", raw, readings.resolved, again.resolved)
 		}
 	})
 }

@@ -1,17 +1,26 @@
 package compat
 
 import (
-	"fmt"
 	"testing"
 
 	"envoy-rls/test/testbed"
 )
 
 func TestGlobs(t *testing.T) {
-	for pair, want := range map[[2]string]bool{
-		{"a*", "a"}: true, {"a*", "a/b"}: true, {"*", ""}: true, {"a*b*c", "abbc"}: true, {"a", "a"}: true,
-		{"a*a", "a"}: false, {"a*b*c", "acb"}: false, {"a", "ab"}: false, {"*ab*ab", "aab"}: false,
+	for _, c := range []struct {
+		pattern, value string
+		matches        bool
+	}{
+		{pattern: "a*", value: "a", matches: true},
+		{pattern: "a*", value: "a/b", matches: true},
+		{pattern: "*", value: "", matches: true},
+		{pattern: "a*b*c", value: "abbc", matches: true},
+		{pattern: "a", value: "a", matches: true},
+		{pattern: "a*a", value: "a", matches: false},
+		{pattern: "a*b*c", value: "acb", matches: false},
+		{pattern: "a", value: "ab", matches: false},
+		{pattern: "*ab*ab", value: "aab", matches: false},
 	} {
-		testbed.Equal(t, fmt.Sprint(pair), globMatches(pair[0], pair[1]), want)
+		testbed.Equal(t, c.pattern+" on "+c.value, globMatches(c.pattern, c.value), c.matches)
 	}
 }

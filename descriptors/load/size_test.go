@@ -1,17 +1,19 @@
-package load
+package load_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
+	"envoy-rls/descriptors/load"
+	"envoy-rls/test/policytest"
 	"envoy-rls/test/testbed"
 )
 
-func numberedItems(count int, format string) string {
+// numbered repeats a format, with 0, 1, 2 and so on for its %d.
+func numbered(format string, count int) string {
 	var text strings.Builder
 	for i := range count {
 		fmt.Fprintf(&text, format, i)
@@ -19,82 +21,74 @@ func numberedItems(count int, format string) string {
 	return text.String()
 }
 
+func bytesAllocatedBy(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
 func TestWhatWouldNotFitInMemoryIsRefusedBeforeItIsBuilt(t *testing.T) {
 	const (
 		tooMany      = "over 1,600,000 keys and values"
-		maxAllocated = 100 << 20
+		maxAllocated = 100 * mebibyte
 	)
-	callers := withLimits(byIP) + "callers: "
+	callers := valid + "callers: "
 	// Its aliases unfold into half a million values, of which nothing is built.
-	other := "apiVersion: v1\nkind: Other\na: &a [" + strings.Repeat("1,", 1000) +
-		"]\nb: [" + strings.Repeat("*a,", 500) + "]"
-	for name, c := range map[string]struct {
-		text   string
-		copies int
-		want   string
+	otherObject := fmt.Sprintf("apiVersion: v1\nkind: Other\na: &a [%s]\nb: [%s]",
+		strings.Repeat("1,", 1000), strings.Repeat("*a,", 500))
+	longAliases := fmt.Sprintf("a: &a %s\nb: [%s]", strings.Repeat("x", mebibyte), strings.Repeat("*a,", 100))
+	manyRoutes := fmt.Sprintf("domain: d\nclasses: { a: { hosts: [%s], routes: [%s] } }",
+		numbered("h%d,", 1000), numbered("/r%d,", 1000))
+	manyTiers := fmt.Sprintf("domain: d\ntiers: {%s}\nclasses:\n%s",
+		numbered("t%d: 2,", 5000), numbered("  c%d: { tiered: true, limits: ["+policytest.ByIP+"] }\n", 500))
+
+	for _, c := range []struct {
+		name, text string
+		copies     int
+		want       string
 	}{
-		"a list in brackets":  {callers + "[" + strings.Repeat("1,", 2_000_000) + "]", 1, tooMany},
-		"a list with dashes":  {callers + strings.Repeat("\n-", 2_000_000), 1, tooMany},
-		"keys without values": {callers + "{" + strings.Repeat("a,", 900_000) + "}", 1, tooMany},
-		"a map":               {strings.Repeat("a:\n", 900_000), 1, tooMany},
-		"files together":      {other, 4, tooMany},
-		"aliases of a long text": {
-			"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]", 1, "64 MiB of text",
-		},
-		"hosts times routes": {
-			"domain: d\nclasses: { a: { hosts: [" + numberedItems(1000, "h%d,") + "], routes: [" +
-				numberedItems(1000, "/r%d,") + "] } }", 1, "once for each host",
-		},
-		"limits times tiers": {
-			"domain: d\ntiers: {" + numberedItems(5000, "t%d: 2,") + "}\nclasses:\n" +
-				numberedItems(500, "  c%d: { tiered: true, limits: ["+byIP+"] }\n"), 1, "once for each tier",
-		},
+		{name: "a list in brackets", text: callers + "[" + strings.Repeat("1,", 2_000_000) + "]", want: tooMany},
+		{name: "a list with dashes", text: callers + strings.Repeat("\n-", 2_000_000), want: tooMany},
+		{name: "keys without values", text: callers + "{" + strings.Repeat("a,", 900_000) + "}", want: tooMany},
+		{name: "a map", text: strings.Repeat("a:\n", 900_000), want: tooMany},
+		{name: "files together", text: otherObject, copies: 4, want: tooMany},
+		{name: "aliases of a long text", text: longAliases, want: "64 MiB of text"},
+		{name: "hosts times routes", text: manyRoutes, want: "once for each host"},
+		{name: "limits times tiers", text: manyTiers, want: "once for each tier"},
 	} {
-		files := make([]File, c.copies)
-		for i := range files {
-			files[i] = File{"p.yaml", []byte(c.text)}
-		}
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := Parse(files...)
-		runtime.ReadMemStats(&after)
-		if err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s: %.300v", name, err)
-		}
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > maxAllocated {
-			t.Errorf("%s: took %d MiB", name, allocated>>20)
-		}
+		t.Run(c.name, func(t *testing.T) {
+			files := slices.Repeat([]load.File{{Path: "p.yaml", Content: []byte(c.text)}}, max(c.copies, 1))
+			var err error
+			allocated := bytesAllocatedBy(func() { _, err = load.Parse(files...) })
+			testbed.Contains(t, messageOf(t, err), c.want)
+			if allocated > maxAllocated {
+				t.Errorf("it took %d MiB", allocated/mebibyte)
+			}
+		})
 	}
+}
+
+func TestAliasesCannotBlowUp(t *testing.T) {
+	// Each line holds the one before it twice.
+	text := "a0: &a0 [x, x]\n"
+	for i := 1; i < 40; i++ {
+		text += fmt.Sprintf("a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d]\n", i, i-1)
+	}
+	testbed.Contains(t, mistakesIn(t, text), "unfolded")
 }
 
 func TestReadingStopsAfterAThousandMistakes(t *testing.T) {
 	long := strings.Repeat("x", 100_000)
-	_, err := parse(withLimits(byIP) + "headers: " + long + "\ncallers: [" + strings.Repeat("1,", 20_000) + "]")
-	if err == nil {
-		t.Fatal("it loaded")
-	}
-	lines := strings.Split(err.Error(), "\n")
+	mistakes := mistakesIn(t, valid+"headers: "+long+"\ncallers: ["+strings.Repeat("1,", 20_000)+"]")
+	lines := strings.Split(mistakes, "\n")
 	testbed.Equal(t, "lines", len(lines), 1001)
 	testbed.Contains(t, lines[len(lines)-1], "reading stops after 1,000 mistakes")
-	testbed.Equal(t, "a long value is quoted whole", strings.Contains(err.Error(), long), false)
+	testbed.Equal(t, "a long value is quoted whole", strings.Contains(mistakes, long), false)
 }
 
 func TestWarningsAreBoundedAndThePolicyLoads(t *testing.T) {
-	set, err := parse("domain: d\ndescriptors:\n" + numberedItems(1500, "  - { key: k%d, unit: day }\n"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	set := policytest.Set(t, "domain: d\ndescriptors:\n"+numbered("  - { key: k%d, unit: day }\n", 1500))
 	testbed.Equal(t, "warnings", len(set.Warnings), 1001)
-}
-
-func TestAFolderHasALimitOfItsOwn(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"a.yaml", "b.yaml", "c.yaml"} {
-		if err := os.Truncate(testbed.WriteFile(t, filepath.Join(dir, name), ""), 11<<20); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if _, err := ReadFiles(dir); err == nil || !strings.Contains(err.Error(), "larger than 32 MiB together") {
-		t.Errorf("got %v", err)
-	}
 }

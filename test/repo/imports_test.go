@@ -59,6 +59,8 @@ var mayImport = map[string][]string{
 	"test":     {"test", "store."},
 	"bench":    {"test", "internal/display."},
 	"examples": {"test"},
+
+	"test/policytest": {"test", "descriptors.", "descriptors/load"},
 }
 
 // mayUse gives some libraries the only folders that may import them.
