@@ -6,23 +6,49 @@ import (
 	"strconv"
 	"testing"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/envoy/chain"
 	"envoy-rls/test/testbed"
 )
 
-// announce opens a body call, and sends no body.
-func (s *service) announce(ctx context.Context, lane string, size int) grpc.ClientStream {
+// sendBody does what the chain's body filter does after this reply from Admit.
+func (s *server) sendBody(admitted testbed.Reply, content string) *authv3.CheckResponse {
 	s.t.Helper()
-	ctx = metadata.AppendToOutgoingContext(ctx, chain.HeaderLane, lane, chain.HeaderSize, strconv.Itoa(size))
-	stream, err := s.Conn.NewStream(ctx, &grpc.StreamDesc{}, authv3.Authorization_Check_FullMethodName)
-	if err != nil {
-		s.t.Fatal(err)
+	byFilter := map[string]*structpb.Struct{chain.TicketNamespace: admitted.GetDynamicMetadata()}
+	call := &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
+		MetadataContext: &corev3.Metadata{FilterMetadata: byFilter},
+		Request:         &authv3.AttributeContext_Request{Http: &authv3.AttributeContext_HttpRequest{Body: content}},
+	}}
+	reply, err := authv3.NewAuthorizationClient(s.Conn).Check(s.t.Context(), call)
+	testbed.NoError(s.t, err)
+	return reply
+}
+
+// announcing adds the headers by which Envoy says what body will follow.
+func announcing(ctx context.Context, lane string, size int) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, chain.HeaderLane, lane, chain.HeaderSize, strconv.Itoa(size))
+}
+
+// openBodyCalls opens calls and sends no body in them. The channel gets the replies that come all the same.
+func (s *server) openBodyCalls(ctx context.Context, count int) <-chan *authv3.CheckResponse {
+	s.t.Helper()
+	replies := make(chan *authv3.CheckResponse, count)
+	for range count {
+		stream, err := s.Conn.NewStream(ctx, &grpc.StreamDesc{}, authv3.Authorization_Check_FullMethodName)
+		testbed.NoError(s.t, err)
+		go func() {
+			var reply authv3.CheckResponse
+			if err := stream.RecvMsg(&reply); err == nil {
+				replies <- &reply
+			}
+		}()
 	}
-	return stream
+	return replies
 }
 
 func TestABodyWithNoRoomToWaitIsAnsweredAndOthersAreRead(t *testing.T) {
@@ -30,30 +56,17 @@ func TestABodyWithNoRoomToWaitIsAnsweredAndOthersAreRead(t *testing.T) {
 	s := serve(t, classWith("{ per: ip, counts: tools/call, limit: 1 }"))
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
-	replies := make(chan *authv3.CheckResponse, roomInALane+1)
-	for range roomInALane + 1 {
-		stream := s.announce(ctx, "1", large)
-		go func() {
-			var reply authv3.CheckResponse
-			if stream.RecvMsg(&reply) == nil {
-				replies <- &reply
-			}
-		}()
-	}
-	turnedAway := (<-replies).GetDeniedResponse()
-	testbed.Equal(t, "status", int(turnedAway.GetStatus().GetCode()), http.StatusServiceUnavailable)
+	replies := s.openBodyCalls(announcing(ctx, "1", large), roomInALane+1)
+	turnedAway := <-replies
+	testbed.Equal(t, "status", turnedAway.GetDeniedResponse().GetStatus().GetCode(), http.StatusServiceUnavailable)
 
-	// Filters from an earlier release announce nothing.
-	for _, headers := range [][]string{
-		nil,
-		{chain.HeaderLane, "1", chain.HeaderSize, strconv.Itoa(chain.SmallBody)},
-		{chain.HeaderLane, "2", chain.HeaderSize, strconv.Itoa(large)},
+	for _, announced := range []context.Context{
+		ctx, // Filters from an earlier release announce nothing.
+		announcing(ctx, "1", chain.SmallBody),
+		announcing(ctx, "2", large),
 	} {
-		announced := metadata.AppendToOutgoingContext(ctx, headers...)
 		reply, err := authv3.NewAuthorizationClient(s.Conn).Check(announced, &authv3.CheckRequest{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testbed.NoError(t, err)
 		// Only a call that was read is found to lack its ticket.
 		testbed.Contains(t, reply.GetDeniedResponse().GetBody(), "malformed")
 	}

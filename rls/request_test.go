@@ -10,73 +10,88 @@ import (
 
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/rls/calls"
 	"envoy-rls/store"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/policytest"
 	"envoy-rls/test/testbed"
 )
 
 func marshal(t testing.TB, message proto.Message) []byte {
-	text, err := proto.Marshal(message)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return text
+	t.Helper()
+	encoded, err := proto.Marshal(message)
+	testbed.NoError(t, err)
+	return encoded
 }
 
-func newFuzzLimiter(t testing.TB) *limiter.Limiter {
-	set, err := load.Parse(load.File{Content: []byte(`
-domain: d
-usage: /usage
-classes:
-  c: { routes: /*, refusal: mcp, limits: [{ per: sub or ip, counts: tools/call, limit: 1, window: 1h }, { per: sub, in_flight: 9 }] }
----
-domain: r
-descriptors: [{ key: sub, value: "*", rate_limit: { unit: day, requests_per_unit: 1 } }]`)})
-	if err != nil {
-		t.Fatal(err)
+func callWithEveryField() *ratelimitv3.RateLimitRequest {
+	call := testbed.Request("r", "sub=a path=/", "a=")
+	call.HitsAddend = 2
+	call.Descriptors[0].HitsAddend = wrapperspb.UInt64(0)
+	call.Descriptors[1].IsNegativeHits = true
+	call.Descriptors[1].Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{
+		RequestsPerUnit: 3, Unit: typev3.RateLimitUnit_MINUTE, UnitMultiplier: wrapperspb.UInt32(4),
 	}
-	return limiter.New(set, limiter.Options{Store: memory.New(memory.Options{MaxBytes: 1 << 20}), Clock: time.Now})
+	return call
 }
 
 // Whatever the generated decoder reads, ours reads alike; and whatever comes in, it can read our reply.
 func FuzzLimitCall(f *testing.F) {
-	full := testbed.Request("r", "sub=a path=/", "a=")
-	full.HitsAddend, full.Descriptors[0].HitsAddend, full.Descriptors[1].IsNegativeHits = 2, wrapperspb.UInt64(0), true
-	full.Descriptors[1].Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 3, Unit: 2, UnitMultiplier: wrapperspb.UInt32(4)}
-	f.Add(marshal(f, full))
-	f.Add(bytes.ReplaceAll(marshal(f, testbed.Request("d", "chain=x sub=~ path=/"+strings.Repeat("x", 200))), []byte("~"), []byte{0xff}))
-	server := &service{limiter: newFuzzLimiter(f), observer: calls.Unobserved{}}
+	f.Add(marshal(f, callWithEveryField()))
+	// Generated code writes no invalid UTF-8, so that is put in afterwards.
+	fromChain := marshal(f, testbed.Request("d", "chain=x sub=~ path=/"+strings.Repeat("x", 200)))
+	f.Add(bytes.ReplaceAll(fromChain, []byte("~"), []byte{0xff}))
+
+	options := limiter.Options{Store: memory.New(memory.Options{MaxBytes: 1 << 20}), Clock: time.Now}
+	l := limiter.New(policytest.Set(f, policytest.BothFormats), options)
+	s := &service{limiter: l, observer: calls.Unobserved{}}
 	f.Fuzz(func(t *testing.T, message []byte) {
-		var call request
-		call.decode(message)
-		if err := proto.Unmarshal(server.answer(t.Context(), &call), &ratelimitv3.RateLimitResponse{}); err != nil {
-			t.Fatal(err)
-		}
-		var want ratelimitv3.RateLimitRequest
-		if proto.Unmarshal(message, &want) != nil || errors.Is(call.err, errTooLarge) {
+		var ours request
+		ours.decode(message)
+		response := s.answer(t.Context(), &ours)
+		testbed.NoError(t, proto.Unmarshal(response, &ratelimitv3.RateLimitResponse{}))
+
+		var generated ratelimitv3.RateLimitRequest
+		err := proto.Unmarshal(message, &generated)
+		if err != nil || errors.Is(ours.err, errTooLarge) {
 			return
 		}
-		got := call.Request
-		if call.err != nil || got.Domain != want.GetDomain() || got.Cost != int64(want.GetHitsAddend()) || len(got.Descriptors) != len(want.GetDescriptors()) {
-			t.Fatalf("got %+v, %v; want %v", got, call.err, &want)
+		testbed.NoError(t, ours.err)
+		testbed.Equal(t, "domain", ours.Domain, generated.GetDomain())
+		testbed.Equal(t, "cost", ours.Cost, int64(generated.GetHitsAddend()))
+		if len(ours.Descriptors) != len(generated.GetDescriptors()) {
+			t.Fatalf("got %+v, want %v", ours.Descriptors, generated.GetDescriptors())
 		}
-		for i, d := range want.GetDescriptors() {
-			limit := override{d.GetLimit().GetRequestsPerUnit(), unit(d.GetLimit().GetUnit()), d.GetLimit().GetUnitMultiplier().GetValue()}
-			ours := got.Descriptors[i]
-			sameEntry := func(a descriptors.Entry, b *commonv3.RateLimitDescriptor_Entry) bool {
-				return a.Key == b.GetKey() && a.Value == b.GetValue()
-			}
-			if !slices.EqualFunc(ours.Entries, d.GetEntries(), sameEntry) || ours.Refund != d.GetIsNegativeHits() || ours.Override != limit.resolve() ||
-				ours.CostStated != (d.GetHitsAddend() != nil) || uint64(ours.Cost) != min(d.GetHitsAddend().GetValue(), uint64(store.MaxAmount+1)) {
-				t.Fatalf("got %+v, want %v", ours, d)
-			}
+		for i, descriptor := range generated.GetDescriptors() {
+			expectSameDescriptor(t, ours.Descriptors[i], descriptor)
 		}
 	})
+}
+
+func expectSameDescriptor(t *testing.T, ours descriptors.Descriptor, generated *commonv3.RateLimitDescriptor) {
+	var entries descriptors.Entries
+	for _, entry := range generated.GetEntries() {
+		entries = append(entries, descriptors.Entry{Key: entry.GetKey(), Value: entry.GetValue()})
+	}
+	if !slices.Equal(ours.Entries, entries) {
+		t.Errorf("got %+v, want %+v", ours.Entries, entries)
+	}
+	cost := generated.GetHitsAddend()
+	testbed.Equal(t, "the cost is stated", ours.CostStated, cost != nil)
+	testbed.Equal(t, "cost", uint64(ours.Cost), min(cost.GetValue(), uint64(store.MaxAmount+1)))
+	testbed.Equal(t, "refund", ours.Refund, generated.GetIsNegativeHits())
+
+	limit := generated.GetLimit()
+	sent := override{
+		requests:   limit.GetRequestsPerUnit(),
+		unit:       unit(limit.GetUnit()),
+		multiplier: limit.GetUnitMultiplier().GetValue(),
+	}
+	testbed.Equal(t, "override", ours.Override, sent.resolve())
 }

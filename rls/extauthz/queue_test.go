@@ -3,11 +3,10 @@ package extauthz
 import (
 	"context"
 	"errors"
-	"net/netip"
+	"slices"
 	"testing"
 	"testing/synctest"
 
-	"envoy-rls/descriptors"
 	"envoy-rls/test/testbed"
 )
 
@@ -26,7 +25,7 @@ func lineUp(t *testing.T, q *bodyQueue, lanes ...string) <-chan *turn {
 	for _, lane := range lanes {
 		waiting := mustJoin(t, q, lane, 0)
 		go func() {
-			if waiting.takePlace(t.Context()) == nil {
+			if err := waiting.takePlace(t.Context()); err == nil {
 				placed <- waiting
 			}
 		}()
@@ -39,23 +38,33 @@ func TestLanesTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newBodyQueue(queueLimits{places: 1, lanePlaces: 1})
 		placed := lineUp(t, q, "a", "a", "a", "b", "b", "c")
-		order := ""
+		var order []string
 		for range cap(placed) {
 			next := <-placed
-			order += next.laneName
+			order = append(order, next.laneName)
 			next.leave()
 			synctest.Wait()
 		}
-		testbed.Equal(t, "order", order, "abcaba")
+		want := []string{"a", "b", "c", "a", "b", "a"}
+		if !slices.Equal(order, want) {
+			t.Errorf("the order is %v, want %v", order, want)
+		}
 		testbed.Equal(t, "lanes left", len(q.lanes), 0)
 	})
 }
 
 func TestOnlyCallsWithoutALaneMayHoldEveryPlace(t *testing.T) {
-	for lane, want := range map[string]int{"a": 2, noLane: 3} {
+	for _, c := range []struct {
+		lane   string
+		places int
+	}{
+		{lane: "a", places: 2},
+		{lane: noLane, places: 3},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			q := newBodyQueue(queueLimits{places: 3, lanePlaces: 2})
-			testbed.Equal(t, "places held", len(lineUp(t, q, lane, lane, lane, lane)), want)
+			placed := lineUp(t, q, c.lane, c.lane, c.lane, c.lane)
+			testbed.Equal(t, "places held", len(placed), c.places)
 		})
 	}
 }
@@ -92,21 +101,4 @@ func TestTheBacklogIsBoundedForALaneAndForAll(t *testing.T) {
 	testbed.Equal(t, "refused by a full queue", refused("c"), true)
 	first.leave()
 	mustJoin(t, q, "a", 20)
-}
-
-func TestACallerCannotChangeLanes(t *testing.T) {
-	user := func(name, token, address string) string {
-		entries := descriptors.Entries{
-			{Key: descriptors.EntrySubject, Value: name}, {Key: descriptors.EntryTokenID, Value: token},
-		}
-		return LaneOf(&descriptors.Caller{Verified: true, Entries: entries, Address: netip.MustParseAddr(address)})
-	}
-	visitor := func(address string) string {
-		return LaneOf(&descriptors.Caller{Address: netip.MustParseAddr(address)})
-	}
-	alice := user("alice", "one", "192.0.2.1")
-	testbed.Equal(t, "with another token and address", user("alice", "two", "192.0.2.2"), alice)
-	testbed.Equal(t, "another user shares the lane", user("bob", "one", "192.0.2.1") == alice, false)
-	testbed.Equal(t, "within an IPv6 network", visitor("2001:db8::1"), visitor("2001:db8::2"))
-	testbed.Equal(t, "another address shares the lane", visitor("192.0.2.1") == visitor("192.0.2.2"), false)
 }

@@ -8,71 +8,91 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/descriptors/load"
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/rls/ticket"
+	"envoy-rls/rls/wire"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/policytest"
 	"envoy-rls/test/testbed"
 )
 
-func encoded(t testing.TB, message proto.Message) []byte {
-	text, err := proto.Marshal(message)
-	if err != nil {
-		t.Fatal(err)
+func TestFieldNumbersAreThoseOfTheGeneratedCode(t *testing.T) {
+	const inAttributes = "envoy.service.auth.v3.AttributeContext."
+	for _, c := range []struct {
+		ours  wire.Number
+		field protoreflect.FullName
+	}{
+		{ours: checkAttributes, field: "envoy.service.auth.v3.CheckRequest.attributes"},
+		{ours: attributesRequest, field: inAttributes + "request"},
+		{ours: attributesMetadata, field: inAttributes + "metadata_context"},
+		{ours: metadataByFilter, field: "envoy.config.core.v3.Metadata.filter_metadata"},
+		{ours: requestHTTP, field: inAttributes + "Request.http"},
+		{ours: httpMethod, field: inAttributes + "HttpRequest.method"},
+		{ours: httpHeaders, field: inAttributes + "HttpRequest.headers"},
+		{ours: httpBody, field: inAttributes + "HttpRequest.body"},
+		{ours: httpRawBody, field: inAttributes + "HttpRequest.raw_body"},
+		{ours: httpHeaderMap, field: inAttributes + "HttpRequest.header_map"},
+	} {
+		generated, err := protoregistry.GlobalFiles.FindDescriptorByName(c.field)
+		testbed.NoError(t, err)
+		testbed.Equal(t, string(c.field), c.ours, generated.(protoreflect.FieldDescriptor).Number())
 	}
-	return text
 }
 
-func newFuzzLimiter(t testing.TB) *limiter.Limiter {
-	set, err := load.Parse(load.File{Content: []byte(`
-domain: d
-usage: /usage
-classes:
-  c: { routes: /*, refusal: mcp, limits: [{ per: sub or ip, counts: tools/call, limit: 1, window: 1h }, { per: sub, in_flight: 9 }] }
----
-domain: r
-descriptors: [{ key: sub, value: "*", rate_limit: { unit: day, requests_per_unit: 1 } }]`)})
-	if err != nil {
-		t.Fatal(err)
+// checkMessage is a CheckRequest with a repeated header, and a path that is not valid UTF-8.
+func checkMessage(t testing.TB, ticketText string, content []byte) []byte {
+	const placeholder, invalidPath = "/~~~~", "/\xff\xff\xff\xff"
+	fromAdmit := &structpb.Struct{Fields: map[string]*structpb.Value{
+		chain.KeyBody:   structpb.NewBoolValue(true),
+		chain.KeyTicket: structpb.NewStringValue(ticketText),
+	}}
+	byFilter := map[string]*structpb.Struct{"other": {}, chain.TicketNamespace: fromAdmit}
+	headers := []*corev3.HeaderValue{
+		{Key: "content-type", RawValue: []byte("a")},
+		{Key: "Content-Type", RawValue: []byte("b")},
 	}
-	return limiter.New(set, limiter.Options{Store: memory.New(memory.Options{MaxBytes: 1 << 20}), Clock: time.Now})
-}
-
-func checkMessage(t testing.TB, ticket string, content []byte) []byte {
-	namespace := &structpb.Struct{Fields: map[string]*structpb.Value{"body": structpb.NewBoolValue(true), "ticket": structpb.NewStringValue(ticket)}}
-	message := encoded(t, &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
-		MetadataContext: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{"other": {}, chain.TicketNamespace: namespace}},
+	message, err := proto.Marshal(&authv3.CheckRequest{Attributes: &authv3.AttributeContext{
+		MetadataContext: &corev3.Metadata{FilterMetadata: byFilter},
 		Request: &authv3.AttributeContext_Request{Http: &authv3.AttributeContext_HttpRequest{
-			Method: "POST", Path: "/~~~~", RawBody: content,
-			HeaderMap: &corev3.HeaderMap{Headers: []*corev3.HeaderValue{{Key: "content-type", RawValue: []byte("a")}, {Key: "Content-Type", RawValue: []byte("b")}}},
+			Method: "POST", Path: placeholder, RawBody: content, HeaderMap: &corev3.HeaderMap{Headers: headers},
 		}},
 	}})
-	return bytes.Replace(message, []byte("/~~~~"), []byte("/\xff\xff\xff\xff"), 1)
+	testbed.NoError(t, err)
+	return bytes.Replace(message, []byte(placeholder), []byte(invalidPath), 1)
 }
 
 func FuzzCheckCall(f *testing.F) {
 	f.Add([]byte(`{"method":"tools/call","id":"`+"\xff"+`"}`), "/usage")
 	f.Add(checkMessage(f, "x", []byte("{}")), "/")
-	l := newFuzzLimiter(f)
+
+	options := limiter.Options{Store: memory.New(memory.Options{MaxBytes: 1 << 20}), Clock: time.Now}
+	l := limiter.New(policytest.Set(f, policytest.BothFormats), options)
 	s := &service{limiter: l}
 	f.Fuzz(func(t *testing.T, content []byte, path string) {
-		_, _ = decodeRequest(content) // It must not panic.
-		admitted := descriptors.NewRequest("d", descriptors.Entries{{Key: "path", Value: path}})
-		_, issued := l.Admit(t.Context(), admitted, descriptors.FullCapabilities)
+		// The content is tried as a whole message, which must cause no panic, and then as a body.
+		_, _ = decodeRequest(content)
+
+		entries := descriptors.Entries{{Key: descriptors.EntryPath, Value: path}}
+		_, issued := l.Admit(t.Context(), descriptors.NewRequest("d", entries), descriptors.FullCapabilities)
 		text := ticket.Encode(issued, l)
 		message := checkMessage(t, text, content)
 		call, err := decodeRequest(message)
-		if err != nil || call.ticket != text || len(call.body.Content) != len(content) || call.body.ContentType != "a,b" {
-			t.Fatalf("%+v: %v", call, err)
-		}
+		testbed.NoError(t, err)
+		testbed.Equal(t, "ticket", call.ticket, text)
+		testbed.Equal(t, "the body's length", len(call.body.Content), len(content))
+		testbed.Equal(t, "content type", call.body.ContentType, "a,b")
+
 		d := s.decide(t.Context(), message, chain.LargestBody)
 		response := responseTo(d)
 		// Encoding would fail on invalid UTF-8, and Envoy would get an error.
-		encoded(t, response)
+		_, err = proto.Marshal(response)
+		testbed.NoError(t, err)
 		testbed.Equal(t, "the request goes on", response.GetOkResponse() != nil, d.Passes() && d.Usage == nil)
 	})
 }

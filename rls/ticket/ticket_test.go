@@ -2,21 +2,22 @@ package ticket_test
 
 import (
 	"encoding/base64"
-	"fmt"
+	"maps"
+	"net/http"
 	"strings"
 	"testing"
 
 	"envoy-rls/descriptors"
-	"envoy-rls/descriptors/load"
 	"envoy-rls/internal/body"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/rls/ticket"
 	"envoy-rls/store/memory"
+	"envoy-rls/test/policytest"
 	"envoy-rls/test/sample"
 	"envoy-rls/test/testbed"
 )
 
-const everyStep = `
+const everyStep = policytest.Preamble + `
 identity: { headers: { api_key: x-api-key } }
 usage: GET /usage
 classes:
@@ -24,150 +25,162 @@ classes:
     routes: [/api, /usage]
     tools: { search: 5 }
     limits:
-      - { per: api_key, in_flight: 2 }
+      - { per: api_key, name: slots, in_flight: 2 }
       - { per: api_key, name: tokens, limit: 1000, charge: { header: x-cost } }
-      - { per: api_key, counts: tools/call, limit: 60 }
-      - { per: ip, limit: 100 }
+      - { per: api_key, name: calls, counts: tools/call, limit: 60 }
+      - { per: ip, name: requests, limit: 100 }
   rest:
     routes: [/*]
     limits:
-      - { per: ip, in_flight: 2 }
+      - { per: ip, name: slots, in_flight: 2 }
       - { per: ip, name: tokens, limit: 1000, charge: { header: x-cost } }
-      - { per: ip, counts: tools/call, limit: 60 }
+      - { per: ip, name: calls, counts: tools/call, limit: 60 }
 `
 
 const (
 	apiKey = "sk-live-4eC39HqLyjWDarjt"
 	caller = "remote_address=192.0.2.1 api_key=" + apiKey
+	toAPI  = "path=/api " + caller
 )
 
-func parse(t testing.TB, policy string) *descriptors.Set {
-	t.Helper()
-	set, err := load.Parse(load.File{Content: []byte("domain: d\ndefaults: { window: 1m }\n" + policy)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return set
-}
+// afterOneRequest is what a request toAPI leaves, once it is finished.
+var afterOneRequest = policytest.Used{"slots": 0, "tokens": 30, "calls": 5, "requests": 1}
 
 func newLimiter(t testing.TB, policy string) *limiter.Limiter {
-	return limiter.New(parse(t, policy), limiter.Options{Store: memory.New(memory.Options{MaxBytes: 1 << 20})})
-}
-
-func request(text string) *descriptors.Request {
-	var entries descriptors.Entries
-	for entry := range strings.FieldsSeq(text) {
-		key, value, _ := strings.Cut(entry, "=")
-		entries = entries.With(key, value)
-	}
-	return descriptors.NewRequest("d", entries)
+	t.Helper()
+	counts := memory.New(memory.Options{MaxBytes: 1 << 20})
+	return limiter.New(policytest.Set(t, policy), limiter.Options{Store: counts})
 }
 
 // admit returns the request's ticket as text.
 func admit(t testing.TB, l *limiter.Limiter, entries string) string {
-	_, admitted := l.Admit(t.Context(), request(entries), descriptors.FullCapabilities)
+	_, admitted := l.Admit(t.Context(), policytest.Request(entries), descriptors.FullCapabilities)
 	return ticket.Encode(admitted, l)
 }
 
 func decode(t *testing.T, l *limiter.Limiter, text string) *limiter.Ticket {
 	t.Helper()
 	decoded, err := ticket.Decode(text, l)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testbed.NoError(t, err)
 	return decoded
 }
 
-// finish takes the steps after Admit, for one tool call whose response costs 30.
+func oneSearch() *limiter.Content {
+	return &limiter.Content{Request: body.Request{Content: []byte(sample.ToolCalls("search", 1))}}
+}
+
+func costingThirty(status int) descriptors.Outcome {
+	costs := descriptors.Entries{{Key: "cost.header.x-cost", Value: "30"}}
+	return descriptors.Outcome{Response: &descriptors.Response{Status: status, Costs: costs}}
+}
+
+// finish takes the steps after Admit, for one tool call whose response costs 30. It returns Body's decision.
 func finish(t *testing.T, l *limiter.Limiter, text string) *limiter.Decision {
-	content := &limiter.Content{Request: body.Request{Content: []byte(sample.ToolCalls("search", 1))}}
-	d := l.Body(t.Context(), decode(t, l, text), content)
-	response := &descriptors.Response{Costs: descriptors.Entries{{Key: "cost.header.x-cost", Value: "30"}}}
-	l.Settle(t.Context(), decode(t, l, text), descriptors.Outcome{Response: response})
+	t.Helper()
+	d := l.Body(t.Context(), decode(t, l, text), oneSearch())
+	l.Settle(t.Context(), decode(t, l, text), costingThirty(http.StatusOK))
 	return d
 }
 
-func used(t *testing.T, l *limiter.Limiter, entries string) string {
-	plan, err := l.Inspect(t.Context(), request(entries))
-	if err != nil {
-		t.Fatal(err)
+// expectRemaining takes a ticket for the usage route, and what that must report as left of each limit.
+func expectRemaining(t *testing.T, l *limiter.Limiter, forUsage *limiter.Ticket, want map[string]int64) {
+	t.Helper()
+	usage := l.Body(t.Context(), forUsage, &limiter.Content{}).Usage
+	if usage == nil {
+		t.Fatal("the service does not answer")
 	}
-	var amounts []int64
-	for _, b := range plan.Buckets {
-		amounts = append(amounts, b.State.Used)
+	got := map[string]int64{}
+	for _, quota := range usage.Quotas {
+		got[quota.Name] = quota.Remaining
 	}
-	return fmt.Sprint(amounts)
+	if len(usage.Quotas) != len(want) || !maps.Equal(got, want) {
+		t.Errorf("the usage route gives %+v, want %v left", usage.Quotas, want)
+	}
 }
 
 func TestATicketHoldsNoCredentialAndStillFindsItsBuckets(t *testing.T) {
 	l := newLimiter(t, everyStep)
-	text := admit(t, l, "path=/api "+caller)
+	text := admit(t, l, toAPI)
 	content, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || len(content) == 0 || strings.Contains(string(content), apiKey) {
-		t.Errorf("the ticket is %q: %v", content, err)
+	testbed.NoError(t, err)
+	if len(content) == 0 || strings.Contains(string(content), apiKey) {
+		t.Errorf("the ticket is %q", content)
 	}
-	testbed.Equal(t, "while it is open", used(t, l, "path=/api "+caller), "[1 0 0 1]")
+	policytest.ExpectUsed(t, l, toAPI, policytest.Used{"slots": 1, "tokens": 0, "calls": 0, "requests": 1})
 	finish(t, l, text)
-	testbed.Equal(t, "at its end", used(t, l, "path=/api "+caller), "[0 30 5 1]")
+	policytest.ExpectUsed(t, l, toAPI, afterOneRequest)
 
 	forUsage := decode(t, l, admit(t, l, "method=GET path=/usage "+caller))
-	usage := l.Body(t.Context(), forUsage, &limiter.Content{}).Usage.Quotas
-	if len(usage) != 4 || usage[1].Remaining != 970 || usage[2].Remaining != 55 {
-		t.Errorf("the usage route gives %+v", usage)
-	}
+	expectRemaining(t, l, forUsage, map[string]int64{"slots": 1, "tokens": 970, "calls": 55, "requests": 98})
 }
 
 func TestATextThatIsNoTicketIsAnError(t *testing.T) {
 	l := newLimiter(t, everyStep)
-	whole := admit(t, l, "path=/api "+caller)
+	whole := admit(t, l, toAPI)
 	for _, text := range []string{"", "AAAA", "not base64", whole[:len(whole)-4]} {
-		if decoded, err := ticket.Decode(text, l); err == nil {
+		decoded, err := ticket.Decode(text, l)
+		if err == nil {
 			t.Errorf("%q gives %+v", text, decoded)
 		}
 	}
 }
 
 func TestARequestEndsInTheBucketsThatAdmittedIt(t *testing.T) {
-	for change, next := range map[string]string{
-		"the class is renamed":   strings.Replace(everyStep, "  api:", "  renamed:", 1),
-		"the limits are changed": strings.NewReplacer("name: tokens", "name: cost", "limit: 60", "limit: 60, window: 1h", "x-cost", "x-other").Replace(everyStep),
+	otherLimits := strings.NewReplacer(
+		"name: tokens", "name: cost",
+		"limit: 60", "limit: 60, window: 1h",
+		"x-cost", "x-other",
+	)
+	for _, c := range []struct{ change, policy string }{
+		{change: "the class is renamed", policy: strings.Replace(everyStep, "  api:", "  renamed:", 1)},
+		{change: "the limits are changed", policy: otherLimits.Replace(everyStep)},
 	} {
-		l := newLimiter(t, everyStep)
-		text := admit(t, l, "path=/api "+caller)
-		l.SetPolicies(parse(t, next))
-		testbed.Equal(t, change+": class", finish(t, l, text).ClassName(), "api")
-		l.SetPolicies(parse(t, everyStep))
-		testbed.Equal(t, change+": its own buckets", used(t, l, "path=/api "+caller), "[0 30 5 1]")
-		testbed.Equal(t, change+": those of /*", used(t, l, "path=/other "+caller), "[0 0 0]")
+		t.Run(c.change, func(t *testing.T) {
+			l := newLimiter(t, everyStep)
+			text := admit(t, l, toAPI)
+			l.SetPolicies(policytest.Set(t, c.policy))
+			d := finish(t, l, text)
+			testbed.Equal(t, "class", d.ClassName(), "api")
+
+			l.SetPolicies(policytest.Set(t, everyStep))
+			policytest.ExpectUsed(t, l, toAPI, afterOneRequest)
+			policytest.ExpectUsed(t, l, "path=/other "+caller, policytest.Used{"slots": 0, "tokens": 0, "calls": 0})
+		})
 	}
 }
 
 func TestACallerWhoIsSuspendedMeanwhileStillSettles(t *testing.T) {
 	l := newLimiter(t, everyStep)
-	text := admit(t, l, "path=/api "+caller)
-	l.SetPolicies(parse(t, everyStep+"callers: [{ ip: 192.0.2.1, suspended: true }]"))
-	testbed.Equal(t, "the body", finish(t, l, text).Reason, limiter.Suspended)
-	testbed.Equal(t, "used", used(t, l, "path=/api "+caller), "[0 30 0 1]")
+	text := admit(t, l, toAPI)
+	l.SetPolicies(policytest.Set(t, everyStep+"callers: [{ ip: 192.0.2.1, suspended: true }]"))
+	d := finish(t, l, text)
+	testbed.Equal(t, "the body", d.Reason, limiter.Suspended)
+	policytest.ExpectUsed(t, l, toAPI, policytest.Used{"slots": 0, "tokens": 30, "calls": 0, "requests": 1})
 }
 
 func TestAHeaderThatPicksABucketWithTheBodyComesWithTheBody(t *testing.T) {
-	set := parse(t, `
+	l := newLimiter(t, policytest.Preamble+`
 identity: { headers: { api_key: x-api-key, other: x-other } }
 classes: { c: { routes: /*, limits: [{ per: ip, limit: 9 }, { per: software and api_key, limit: 1 }] } }`)
-	l := limiter.New(set, limiter.Options{Store: memory.New(memory.Options{})})
-	if headers := set.Policies[0].Chain.BodyHeaders; len(headers) != 1 || headers[0].Header != "x-api-key" {
+	headers := l.Policy(policytest.Domain).Chain.BodyHeaders
+	if len(headers) != 1 || headers[0].Header != "x-api-key" {
 		t.Errorf("Envoy is to send %v", headers)
 	}
 	register := func(key string) limiter.Reason {
+		admitted := decode(t, l, admit(t, l, "api_key="+key))
 		request := body.Request{Content: []byte(`{"client_name":"app"}`), Headers: map[string]string{"x-api-key": key}}
-		return l.Body(t.Context(), decode(t, l, admit(t, l, "api_key="+key)), &limiter.Content{Request: request}).Reason
+		return l.Body(t.Context(), admitted, &limiter.Content{Request: request}).Reason
 	}
-	testbed.Equal(t, "two keys", [3]limiter.Reason{register("a"), register("b"), register("a")}, [3]limiter.Reason{limiter.Allowed, limiter.Allowed, limiter.OverLimit})
+	testbed.Equal(t, "one key", register("a"), limiter.Allowed)
+	testbed.Equal(t, "another key", register("b"), limiter.Allowed)
+	testbed.Equal(t, "the first key again", register("a"), limiter.OverLimit)
 }
 
+// Whatever is read as a ticket can be finished, and stays the same when it is written and read again.
 func FuzzTicket(f *testing.F) {
 	l := newLimiter(f, everyStep)
-	seed, _ := base64.RawURLEncoding.DecodeString(admit(f, l, "path=/api sub=\xff "+caller))
+	seed, err := base64.RawURLEncoding.DecodeString(admit(f, l, "path=/api sub=\xff "+caller))
+	testbed.NoError(f, err)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		text := base64.RawURLEncoding.EncodeToString(content)
@@ -176,8 +189,9 @@ func FuzzTicket(f *testing.F) {
 			return
 		}
 		finish(t, l, text)
-		again := ticket.Encode(first, l)
-		if second := decode(t, l, again); ticket.Encode(second, l) != again {
+		written := ticket.Encode(first, l)
+		second := decode(t, l, written)
+		if ticket.Encode(second, l) != written {
 			t.Errorf("%+v became %+v", first, second)
 		}
 	})

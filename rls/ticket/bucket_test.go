@@ -1,0 +1,90 @@
+package ticket
+
+import (
+	"encoding/base64"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/ticket/ticketpb"
+	"envoy-rls/store"
+	"envoy-rls/store/memory"
+	"envoy-rls/test/policytest"
+	"envoy-rls/test/testbed"
+)
+
+// decodeEdited decodes a real ticket of one bucket, after an edit to its message.
+func decodeEdited(t *testing.T, edit func(*ticketpb.Ticket)) error {
+	set := policytest.Set(t, policytest.WithLimits("{ per: ip, in_flight: 1 }"))
+	l := limiter.New(set, limiter.Options{Store: memory.New(memory.Options{})})
+	_, issued := l.Admit(t.Context(), policytest.Request(""), descriptors.FullCapabilities)
+	message := toMessage(issued, l)
+	edit(message)
+	encoded, err := proto.Marshal(message)
+	testbed.NoError(t, err)
+	_, err = Decode(base64.RawURLEncoding.EncodeToString(wrap(issued, encoded)), l)
+	return err
+}
+
+func TestATicketOutsideTheStoresContractIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		field       string
+		set         func(message *ticketpb.Ticket, value int64)
+		least, most int64
+	}{
+		{
+			field: "cost", least: 0, most: store.MaxAmount + 1,
+			set: func(m *ticketpb.Ticket, value int64) { m.Cost = value },
+		},
+		{
+			field: "amount", least: 0, most: store.MaxAmount,
+			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Amount = value },
+		},
+		{
+			field: "burst", least: 0, most: store.MaxAmount,
+			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Burst = value },
+		},
+		{
+			field: "window", least: 1, most: store.MaxWindow.Milliseconds(),
+			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Spec.WindowMilliseconds = value },
+		},
+		{
+			field: "algorithm", least: int64(store.Sliding), most: int64(store.InFlight),
+			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Spec.Algorithm = uint32(value) },
+		},
+		{
+			field: "scope", least: int64(store.OneCaller), most: int64(store.AllCallers),
+			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Scope = uint32(value) },
+		},
+	} {
+		decodeWith := func(value int64) error {
+			return decodeEdited(t, func(m *ticketpb.Ticket) { c.set(m, value) })
+		}
+		testbed.Equal(t, "the least "+c.field, decodeWith(c.least), nil)
+		testbed.Equal(t, "the most "+c.field, decodeWith(c.most), nil)
+		testbed.Equal(t, "below the least "+c.field, decodeWith(c.least-1), errNoTicket)
+		testbed.Equal(t, "above the most "+c.field, decodeWith(c.most+1), errNoTicket)
+	}
+}
+
+func TestATicketThatNoRequestCouldGetIsRefused(t *testing.T) {
+	const limitsOfTwoClasses = 2 * descriptors.MaxLimits
+	withBuckets := func(count int) func(*ticketpb.Ticket) {
+		return func(m *ticketpb.Ticket) { m.Buckets = slices.Repeat(m.Buckets, count) }
+	}
+	for _, c := range []struct {
+		name string
+		edit func(*ticketpb.Ticket)
+		want error
+	}{
+		{name: "most buckets", edit: withBuckets(limitsOfTwoClasses), want: nil},
+		{name: "more buckets", edit: withBuckets(limitsOfTwoClasses + 1), want: errNoTicket},
+		{name: "no spec", edit: func(m *ticketpb.Ticket) { m.Buckets[0].Spec = nil }, want: errNoTicket},
+		{name: "an unknown result", edit: func(m *ticketpb.Ticket) { m.Result = "other" }, want: errNoTicket},
+	} {
+		testbed.Equal(t, c.name, decodeEdited(t, c.edit), c.want)
+	}
+}
