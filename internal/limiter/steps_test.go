@@ -19,6 +19,7 @@ identity: { jwt: [{ issuer: one, audiences: api, jwks: keys.json }] }
 callers: [{ ip: 192.0.2.66, suspended: true }]
 classes:
   api: { routes: /api, anonymous: visitors, limits: { per: sub, limit: 100 } }
+  open: { routes: /open, limits: { per: ip, limit: 100 } }
   visitors:
     guard: true
     limits:
@@ -55,6 +56,7 @@ func TestGuardLeavesNoTicketWhereItHasNothingToCharge(t *testing.T) {
 	for _, c := range []struct{ name, policy, entries string }{
 		{name: "no guard", policy: strings.Replace(guardedPolicy, "guard: true", "", 1), entries: visitor},
 		{name: "no class", policy: guardedPolicy, entries: "path=/other remote_address=192.0.2.1"},
+		{name: "a class without a guard", policy: guardedPolicy, entries: "path=/open remote_address=192.0.2.1"},
 		{name: "no address", policy: guardedPolicy, entries: "path=/api"},
 		{name: "suspended, for Admit to refuse", policy: guardedPolicy, entries: "path=/api remote_address=192.0.2.66"},
 	} {
@@ -63,6 +65,14 @@ func TestGuardLeavesNoTicketWhereItHasNothingToCharge(t *testing.T) {
 		testbed.Equal(t, c.name+": reason", d.Reason, Allowed)
 		testbed.Equal(t, c.name+": ticket", ticket, nil)
 	}
+}
+
+// A class that admits no anonymous caller must still let credentials be verified.
+func TestGuardPassesUnderALimitOfZero(t *testing.T) {
+	l, _ := newLimiter(t, strings.Replace(guardedPolicy, "limit: 2", "limit: 0", 1))
+	d, _ := l.Guard(t.Context(), policytest.Request(visitor))
+	testbed.Equal(t, "Guard", d.Reason, Allowed)
+	testbed.Equal(t, "Admit", admit(t.Context(), l, visitor).Reason, Blocked)
 }
 
 func TestOnlyRejectedCredentialsSpendWhatGuardLooksAt(t *testing.T) {
