@@ -13,17 +13,20 @@ import (
 
 // Text writes control characters and invalid bytes as escapes, and leaves all else.
 func Text(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	needsEscape := func(r rune) bool { return !unicode.IsGraphic(r) }
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, needsEscape) {
 		return text
 	}
 	quoted := strconv.QuoteToGraphic(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	escaped := quoted[1 : len(quoted)-1]
+	// With the quotes around it gone, those within need no escape.
+	return strings.ReplaceAll(escaped, `\"`, `"`)
 }
 
 // Number groups digits in threes.
 func Number(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
 
-// Count is a number with its noun.
+// Count is a number with its noun: "1 class", "1,200 classes".
 func Count(n int64, one, many string) string {
 	if n == 1 {
 		return "1 " + one

@@ -14,5 +14,6 @@ var frame string
 // Must builds a page from a template that defines "title" and "content".
 func Must(content string) *template.Template {
 	page := template.New("frame").Funcs(template.FuncMap{"number": display.Number})
-	return template.Must(template.Must(page.Parse(frame)).Parse(content))
+	page = template.Must(page.Parse(frame))
+	return template.Must(page.Parse(content))
 }

@@ -14,12 +14,13 @@ var statusTemplate string
 
 var statusPage = page.Must(statusTemplate)
 
+// statusView is what status.html can read.
 type statusView struct {
 	State
 	metrics *metrics.Metrics
 }
 
-// Count is called by the template.
+// Count is this replica's number of requests in a class that had one result.
 func (v statusView) Count(domain, class string, result limiter.Result) int64 {
 	return v.metrics.Decisions(domain, class, result)
 }
@@ -27,7 +28,7 @@ func (v statusView) Count(domain, class string, result limiter.Result) int64 {
 func servePage(w http.ResponseWriter, state State, m *metrics.Metrics) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
-	if err := statusPage.Execute(w, statusView{state, m}); err != nil {
+	if err := statusPage.Execute(w, statusView{State: state, metrics: m}); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }

@@ -68,8 +68,10 @@ func (m *Metrics) countRefusal(d *limiter.Decision) {
 func (m *Metrics) countBuckets(d *limiter.Decision) {
 	for i := range d.Buckets {
 		b := &d.Buckets[i]
+		if b.State.Unknown {
+			continue
+		}
 		switch {
-		case b.State.Unknown:
 		case b.Limit.Shadow && !b.State.Fits:
 			m.shadowRefusals.WithLabelValues(d.KnownDomain(), b.Limit.ClassName(), b.Limit.Name).Inc()
 		case float64(b.State.Used) >= nearLimitShare*float64(b.Capacity()):

@@ -7,7 +7,8 @@ import (
 )
 
 func TestDistinctCallersAreEstimatedAndForgotten(t *testing.T) {
-	counter, start := newDistinctCounter(), time.Unix(6000, 0)
+	counter := newDistinctCounter()
+	start := time.Unix(6000, 0) // A minute starts here.
 	for i := range 100_000 {
 		counter.add(start, strconv.Itoa(i%20_000))
 	}

@@ -30,9 +30,7 @@ func policy(domain string, names ...string) string {
 
 func declare(t *testing.T, m *Metrics, text string) *limiter.Limiter {
 	set, err := load.Parse(load.File{Content: []byte(text)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testbed.NoError(t, err)
 	m.Declare(set)
 	return limiter.New(set, limiter.Options{Store: memory.New(memory.Options{}), Observer: m})
 }
