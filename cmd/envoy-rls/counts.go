@@ -19,57 +19,70 @@ type classCount struct {
 	TTLSeconds int64  `json:"ttl_seconds"`
 }
 
+type countsFlags struct {
+	policy policyFlags
+	store  storeFlags
+	output outputFlags
+}
+
 func newCountsCommand() *cobra.Command {
-	var policy policyFlags
-	var flags storeFlags
-	var out output
+	var f countsFlags
 	command := &cobra.Command{
 		Use:   "counts --policy PATH --redis-url URL",
 		Short: "Show each class's requests in its current minute",
-		Long: `Show each class's requests over all replicas, passed or refused, and the time until the count starts again.
+		Long: "Show each class's requests over all replicas, passed or refused, " +
+			`and the time until the count starts again.
 
 A count starts with a request and lasts a minute. The store's flags must be those of serve, --key-secret included.`,
 		Example: "  envoy-rls counts --policy policy.yaml --redis-url redis://127.0.0.1:6379",
 		Args:    cobra.NoArgs,
-		RunE: work(func(command *cobra.Command, _ []string) error {
-			_, policies, err := policy.loadAll()
-			if err != nil {
-				return err
-			}
-			shared, err := flags.openShared()
-			if err != nil {
-				return err
-			}
-			defer shared.Close()
-			counts, err := readCounts(command.Context(), shared, policies)
-			if err != nil {
-				return storeFailure(err)
-			}
-			return show(&out, counts, printCounts)
-		}),
+		RunE:    markFailures(f.run),
 	}
-	policy.add(command)
-	out.add(command)
-	flags.add(command)
+	f.policy.add(command)
+	f.output.add(command)
+	f.store.add(command)
 	return command
 }
 
-func readCounts(ctx context.Context, shared store.Store, policies []*descriptors.Policy) (counts []classCount, err error) {
+func (f *countsFlags) run(command *cobra.Command, _ []string) error {
+	policies, err := f.policy.loadAll()
+	if err != nil {
+		return err
+	}
+	shared, err := f.store.openShared()
+	if err != nil {
+		return err
+	}
+	defer shared.Close()
+	counts, err := readCounts(command.Context(), shared, policies)
+	if err != nil {
+		return storeFailure(err)
+	}
+	return show(f.output, counts, printCounts)
+}
+
+func readCounts(ctx context.Context, shared store.Store, policies []*descriptors.Policy) ([]classCount, error) {
+	var counts []classCount
 	for _, policy := range policies {
 		for _, class := range policy.Classes {
-			requests, life, err := counters.Read(ctx, shared, class)
+			count, err := counters.Read(ctx, shared, class)
 			if err != nil {
 				return nil, err
 			}
-			counts = append(counts, classCount{policy.Domain, class.Name, requests, limiter.CeilSeconds(life)})
+			counts = append(counts, classCount{
+				Domain:     policy.Domain,
+				Class:      class.Name,
+				Requests:   count.Requests,
+				TTLSeconds: limiter.CeilSeconds(count.EndsIn),
+			})
 		}
 	}
 	return counts, nil
 }
 
-func printCounts(p *page, counts []classCount) {
+func printCounts(p *printer, counts []classCount) {
 	p.row("DOMAIN", "CLASS", "REQUESTS", "TTL")
 	for _, count := range counts {
-		p.row(count.Domain, count.Class, display.Number(count.Requests), inSeconds(count.TTLSeconds))
+		p.row(count.Domain, count.Class, display.Number(count.Requests), formatSeconds(count.TTLSeconds))
 	}
 }

@@ -10,7 +10,8 @@ import (
 )
 
 // parseEntries reads entry=value arguments.
-func parseEntries(policy *descriptors.Policy, arguments []string) (entries descriptors.Entries, err error) {
+func parseEntries(policy *descriptors.Policy, arguments []string) (descriptors.Entries, error) {
+	var entries descriptors.Entries
 	for _, argument := range arguments {
 		key, value, found := strings.Cut(argument, "=")
 		if !found || key == "" {
@@ -18,11 +19,12 @@ func parseEntries(policy *descriptors.Policy, arguments []string) (entries descr
 		}
 		entry, err := policy.Engine.ReadEntry(key, value)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, usageError{error: err}
 		}
 		entries = append(entries, entry)
 	}
-	if policy.Chain != nil && entries.Get(descriptors.EntryPath) != "" && entries.Get(descriptors.EntryMethod) == "" {
+	lacksMethod := entries.Get(descriptors.EntryPath) != "" && entries.Get(descriptors.EntryMethod) == ""
+	if lacksMethod && knowsHTTP(policy) {
 		fmt.Fprintln(os.Stderr, "note: no method is given, so this is for method=GET")
 		entries = append(entries, descriptors.Entry{Key: descriptors.EntryMethod, Value: http.MethodGet})
 	}

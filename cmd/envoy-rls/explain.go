@@ -1,9 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
@@ -24,7 +21,7 @@ type explanation struct {
 	Buckets      []explainedBucket      `json:"buckets"`
 	Skipped      []skippedLimit         `json:"not_applied"`
 
-	knowsRequests bool
+	knowsHTTP bool
 }
 
 type explainedBucket struct {
@@ -36,7 +33,7 @@ type explainedBucket struct {
 	Charged string `json:"charged"`
 	Shadow  bool   `json:"shadow,omitempty"`
 
-	size string
+	limitInWords string
 }
 
 type skippedLimit struct {
@@ -44,58 +41,88 @@ type skippedLimit struct {
 	Why  string `json:"why"`
 }
 
+type explainFlags struct {
+	policy policyFlags
+	output outputFlags
+}
+
 func newExplainCommand() *cobra.Command {
-	var flags policyFlags
-	var out output
+	var f explainFlags
 	command := &cobra.Command{
 		Use:   "explain --policy PATH ENTRY=VALUE...",
 		Short: "Show the class, tier and buckets that one request gets",
-		Long: `Show the class, tier and buckets that one request gets, and why other limits do not apply. It reads no store.
+		Long: "Show the class, tier and buckets that one request gets, and why other limits do not apply. " +
+			`It reads no store.
 
 Entries are method, path, host, ip, and claims such as sub, token_id, client_id, org_id and trust_tier.
 For a file of descriptors, give one descriptor's entries in order.`,
 		Example: "  envoy-rls explain --policy policy.yaml method=GET path=/v1/items sub=alice trust_tier=pro",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: work(func(_ *cobra.Command, arguments []string) error {
-			_, policy, err := flags.loadOne()
-			if err != nil {
-				return err
-			}
-			entries, err := parseEntries(policy, arguments)
-			if err != nil {
-				return err
-			}
-			return show(&out, explain(policy, entries), printExplanation)
-		}),
+		RunE:    markFailures(f.run),
 	}
-	flags.add(command)
-	out.add(command)
+	f.policy.add(command)
+	f.output.add(command)
 	return command
+}
+
+func (f *explainFlags) run(_ *cobra.Command, arguments []string) error {
+	policy, err := f.policy.loadOne()
+	if err != nil {
+		return err
+	}
+	entries, err := parseEntries(policy, arguments)
+	if err != nil {
+		return err
+	}
+	return show(f.output, explain(policy, entries), printExplanation)
 }
 
 func explain(policy *descriptors.Policy, entries descriptors.Entries) explanation {
 	var plan descriptors.Plan
 	policy.Engine.PlanExplain(descriptors.NewRequest(policy.Domain, entries), &plan)
-	name := func(class *descriptors.Class) string { return cmp.Or(class, &descriptors.Class{}).Name }
-	caller := plan.Caller
 	e := explanation{
-		Domain: policy.Domain, Class: name(plan.Class), MatchedClass: name(plan.Matched), AlsoClass: name(plan.AlsoMatched),
-		Route: cmp.Or(plan.Route, &descriptors.Route{}).Text, Verified: caller.Verified, Tier: caller.Tier, TierSource: caller.TierSource,
-		Suspended: caller.Suspended, Exempt: caller.Exempt,
-		Buckets: []explainedBucket{}, Skipped: []skippedLimit{}, knowsRequests: policy.Chain != nil,
+		Domain:     policy.Domain,
+		Class:      plan.ClassName(),
+		Verified:   plan.Caller.Verified,
+		Suspended:  plan.Caller.Suspended,
+		Exempt:     plan.Caller.Exempt,
+		Tier:       plan.Caller.Tier,
+		TierSource: plan.Caller.TierSource,
+		// JSON shows these as [], and would show nil as null.
+		Buckets:   []explainedBucket{},
+		Skipped:   []skippedLimit{},
+		knowsHTTP: knowsHTTP(policy),
+	}
+	if plan.Matched != nil {
+		e.MatchedClass = plan.Matched.Name
+	}
+	if plan.AlsoMatched != nil {
+		e.AlsoClass = plan.AlsoMatched.Name
+	}
+	if plan.Route != nil {
+		e.Route = plan.Route.Text
 	}
 	for _, b := range plan.Buckets {
-		limit := b.Limit
-		row := limit.Row()
-		e.Buckets = append(e.Buckets, explainedBucket{
-			Name: limit.Name, Owner: policy.Engine.DescribeOwner(&caller, &b), Limit: b.Amount.Limit, Burst: row.Bursts[caller.Tier], Window: row.Timing(),
-			Charged: whenCharged(limit), Shadow: limit.Shadow, size: row.Size(caller.Tier),
-		})
+		e.Buckets = append(e.Buckets, explainBucket(policy, &plan.Caller, &b))
 	}
 	for _, skip := range plan.Skipped {
-		e.Skipped = append(e.Skipped, skippedLimit{skip.Limit.Name, plan.Why(skip)})
+		e.Skipped = append(e.Skipped, skippedLimit{Name: skip.Limit.Name, Why: plan.Why(skip)})
 	}
 	return e
+}
+
+func explainBucket(policy *descriptors.Policy, caller *descriptors.Caller, b *descriptors.Bucket) explainedBucket {
+	row := b.Limit.Row()
+	return explainedBucket{
+		Name:         b.Limit.Name,
+		Owner:        policy.Engine.DescribeOwner(caller, b),
+		Limit:        b.Amount.Limit,
+		Burst:        row.Bursts[caller.Tier],
+		Window:       row.Timing(),
+		Charged:      whenCharged(b.Limit),
+		Shadow:       b.Limit.Shadow,
+		limitInWords: row.Size(caller.Tier),
+	}
 }
 
 func whenCharged(limit *descriptors.Limit) string {
@@ -111,13 +138,11 @@ func whenCharged(limit *descriptors.Limit) string {
 	}
 }
 
-func printExplanation(p *page, e explanation) {
+func printExplanation(p *printer, e explanation) {
 	p.row("Domain", e.Domain)
 	p.row("Class", e.classInWords())
-	if e.knowsRequests {
-		p.row("Tier", e.Tier+map[descriptors.TierSource]string{
-			descriptors.TierByDefault: ", by default", descriptors.TierByClaim: ", from the trust_tier claim", descriptors.TierByCallers: ", from callers",
-		}[e.TierSource])
+	if e.knowsHTTP {
+		p.row("Tier", e.tierInWords())
 	}
 	if e.Suspended {
 		p.row("Caller", "suspended by callers: refused on every route")
@@ -129,7 +154,7 @@ func printExplanation(p *page, e explanation) {
 		p.row("BUCKET", "WHOSE", "LIMIT", "WINDOW", "CHARGED")
 	}
 	for _, b := range e.Buckets {
-		p.row(markShadow(b.Name, b.Shadow), b.Owner, b.size, b.Window, b.Charged)
+		p.row(markShadow(b.Name, b.Shadow), b.Owner, b.limitInWords, b.Window, b.Charged)
 	}
 	if len(e.Skipped) > 0 {
 		p.blank()
@@ -141,21 +166,36 @@ func printExplanation(p *page, e explanation) {
 }
 
 func (e explanation) classInWords() string {
-	by := "the route " + e.Route
-	if e.Route == "" {
-		by = "the route_class entry"
-	}
-	text := fmt.Sprintf("%s, by %s", e.Class, by)
-	switch {
-	case e.Class == "":
+	if e.Class == "" {
 		return "none matches, so no limit applies"
-	case !e.knowsRequests:
+	}
+	if !e.knowsHTTP {
 		return e.Class
-	case e.Class != e.MatchedClass:
-		text = fmt.Sprintf("%s, which takes the anonymous requests of %s, by %s", e.Class, e.MatchedClass, by)
+	}
+	text := e.Class
+	if e.Class != e.MatchedClass {
+		text += ", which takes the anonymous requests of " + e.MatchedClass
+	}
+	if e.Route != "" {
+		text += ", by the route " + e.Route
+	} else {
+		text += ", by the route_class entry"
 	}
 	if e.AlsoClass != "" {
 		text += "; and " + e.AlsoClass + ", since servers differ on this path"
 	}
 	return text
+}
+
+func (e explanation) tierInWords() string {
+	switch e.TierSource {
+	case descriptors.TierByDefault:
+		return e.Tier + ", by default"
+	case descriptors.TierByClaim:
+		return e.Tier + ", from the trust_tier claim"
+	case descriptors.TierByCallers:
+		return e.Tier + ", from callers"
+	default:
+		return e.Tier
+	}
 }

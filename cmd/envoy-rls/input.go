@@ -6,9 +6,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/term"
 
@@ -16,13 +13,19 @@ import (
 	"envoy-rls/internal/tuning/lines"
 )
 
+// stdinPath stands for standard input.
+const stdinPath = "-"
+
+// readFunc takes in one input. The name is for its messages.
+type readFunc func(name string, input io.Reader) error
+
 // readInputs passes each file to read, or standard input for "-" or for no files.
-func readInputs(paths []string, progress *progress, read func(name string, input io.Reader) error) error {
+func readInputs(paths []string, progress *progress, read readFunc) error {
 	if len(paths) == 0 {
 		if term.IsTerminal(int(os.Stdin.Fd())) {
 			return usageErrorf("name a file, or pipe one in")
 		}
-		paths = []string{"-"}
+		paths = []string{stdinPath}
 	}
 	progress.begin("reading", "bytes")
 	for _, path := range paths {
@@ -33,8 +36,8 @@ func readInputs(paths []string, progress *progress, read func(name string, input
 	return nil
 }
 
-func readInput(path string, progress *progress, read func(string, io.Reader) error) error {
-	if path == "-" {
+func readInput(path string, progress *progress, read readFunc) error {
+	if path == stdinPath {
 		return read("stdin", io.TeeReader(os.Stdin, progress))
 	}
 	file, err := os.Open(path)
@@ -44,7 +47,8 @@ func readInput(path string, progress *progress, read func(string, io.Reader) err
 	defer file.Close()
 	input := io.TeeReader(file, progress)
 	if strings.HasSuffix(path, ".gz") {
-		if input, err = gzip.NewReader(input); err != nil {
+		input, err = gzip.NewReader(input)
+		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
@@ -59,57 +63,9 @@ func nothingRead(tally lines.Tally, what string) error {
 	return fmt.Errorf("the input has no %s that can be read; %s", what, tally.FirstUnreadable)
 }
 
-func (p *page) unreadable(tally lines.Tally) {
+func printUnreadable(p *printer, tally lines.Tally) {
 	if tally.Unreadable > 0 {
-		p.linef("Skipped %s. The first is %s.", display.Count(tally.Unreadable, "unreadable line", "unreadable lines"), tally.FirstUnreadable)
+		count := display.Count(tally.Unreadable, "unreadable line", "unreadable lines")
+		p.linef("Skipped %s. The first is %s.", count, tally.FirstUnreadable)
 	}
-}
-
-// progress keeps one line on a terminal up to date. In a pipe it prints nothing.
-type progress struct {
-	format atomic.Pointer[string]
-	count  atomic.Int64
-	// stop may be called more than once.
-	stop func()
-}
-
-func startProgress() *progress {
-	p := &progress{stop: func() {}}
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return p
-	}
-	const clearLine = "\r\x1b[K"
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-stopping:
-				fmt.Fprint(os.Stderr, clearLine)
-				return
-			case <-time.After(300 * time.Millisecond):
-				if format := p.format.Load(); format != nil {
-					fmt.Fprintf(os.Stderr, clearLine+*format, display.Number(p.count.Load()))
-				}
-			}
-		}
-	}()
-	p.stop = sync.OnceFunc(func() {
-		close(stopping)
-		<-stopped
-	})
-	return p
-}
-
-func (p *progress) begin(doing, unit string) {
-	p.count.Store(0)
-	p.format.Store(new(doing + ": %s " + unit))
-}
-
-func (p *progress) step() { p.count.Add(1) }
-
-// Write counts bytes.
-func (p *progress) Write(data []byte) (int, error) {
-	p.count.Add(int64(len(data)))
-	return len(data), nil
 }

@@ -16,14 +16,17 @@ import (
 // gRPC and OpenTelemetry each took standard error when the process started, and would write to it directly.
 func logTo(output io.Writer) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(output, nil)))
-	otel.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(output, &slog.HandlerOptions{Level: slog.LevelError})))
+	errorsOnly := slog.NewTextHandler(output, &slog.HandlerOptions{Level: slog.LevelError})
+	otel.SetLogger(logr.FromSlogHandler(errorsOnly))
 	grpclog.SetLoggerV2(newGRPCLogger(output))
 }
 
 // newGRPCLogger follows gRPC's own variables for how much to log.
 func newGRPCLogger(output io.Writer) grpclog.LoggerV2 {
-	// Each of the three also gets the levels above its own.
-	infos, warnings, failures := io.Discard, io.Discard, io.Discard
+	// gRPC writes a line to the writer of its level and to those of all lower levels, so one writer is enough.
+	infos := io.Discard
+	warnings := io.Discard
+	failures := io.Discard
 	switch strings.ToLower(os.Getenv("GRPC_GO_LOG_SEVERITY_LEVEL")) {
 	case "info":
 		infos = output

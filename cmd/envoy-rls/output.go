@@ -14,57 +14,76 @@ import (
 	"envoy-rls/internal/display"
 )
 
-// output is how a command prints its result: for people, or with --json for programs.
-type output struct {
+// outputFlags choose how a command prints its result: as text for people, or as JSON for programs.
+type outputFlags struct {
 	command *cobra.Command
 	asJSON  bool
 }
 
-func (o *output) add(command *cobra.Command) {
-	o.command = command
-	command.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+func (f *outputFlags) add(command *cobra.Command) {
+	f.command = command
+	command.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
 }
 
-func show[T any](o *output, result T, forPeople func(*page, T)) error {
-	w := o.command.OutOrStdout()
-	if o.asJSON {
-		encoder := json.NewEncoder(w)
+// show prints a command's result.
+func show[T any](flags outputFlags, result T, printText func(*printer, T)) error {
+	stdout := flags.command.OutOrStdout()
+	if flags.asJSON {
+		encoder := json.NewEncoder(stdout)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(result)
 	}
-	p := page{table: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	forPeople(&p, result)
+	p := newPrinter(stdout)
+	printText(p, result)
 	return p.table.Flush()
 }
 
-// page is text in which rows that follow one another are aligned. Whatever goes into it stays text.
-type page struct {
+// printer aligns the rows that follow one another. It escapes control characters, so that a name from a log or a
+// policy cannot act on the terminal.
+type printer struct {
 	table *tabwriter.Writer
 }
 
-// Writes go to a buffer, and Flush has any error.
-func (p *page) write(text string) { _, _ = io.WriteString(p.table, text+"\n") }
-
-func (p *page) linef(format string, arguments ...any) {
-	p.write(display.Text(fmt.Sprintf(format, arguments...)))
+func newPrinter(w io.Writer) *printer {
+	const (
+		minWidth = 0
+		tabWidth = 0
+		padding  = 2
+		noFlags  = 0
+	)
+	return &printer{table: tabwriter.NewWriter(w, minWidth, tabWidth, padding, ' ', noFlags)}
 }
 
-func (p *page) blank() { p.write("") }
+func (p *printer) linef(format string, arguments ...any) {
+	fmt.Fprintln(p.table, display.Text(fmt.Sprintf(format, arguments...)))
+}
 
-func (p *page) row(cells ...string) {
+func (p *printer) blank() { fmt.Fprintln(p.table) }
+
+// row shows an empty cell as a dash.
+func (p *printer) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
 		shown[i] = cmp.Or(display.Text(cell), "-")
 	}
-	p.write(strings.Join(shown, "\t"))
+	fmt.Fprintln(p.table, strings.Join(shown, "\t"))
 }
 
-const timeLayout = "2006-01-02 15:04:05"
-
-// inSeconds is empty for none.
-func inSeconds(seconds int64) string {
+// formatSeconds gives "1m30s" for 90, and nothing for 0.
+func formatSeconds(seconds int64) string {
 	if seconds == 0 {
 		return ""
 	}
 	return (time.Duration(seconds) * time.Second).String()
+}
+
+func formatSpan(from, to time.Time) string {
+	return fmt.Sprintf("from %s to %s UTC", from.UTC().Format(time.DateTime), to.UTC().Format(time.DateTime))
+}
+
+func markShadow(name string, shadow bool) string {
+	if shadow {
+		return name + " (shadow)"
+	}
+	return name
 }

@@ -1,98 +1,117 @@
 package main
 
 import (
-	"errors"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"envoy-rls/descriptors"
 	"envoy-rls/internal/display"
 	"envoy-rls/internal/tuning/summary"
 )
 
+const defaultTop = 10
+
+type reportFlags struct {
+	since, until time.Time
+	top          uint16
+	output       outputFlags
+}
+
 func newReportCommand() *cobra.Command {
-	var reader summary.Reader
-	var top uint16
-	var out output
+	var f reportFlags
 	command := &cobra.Command{
-		Use:     "report [EVENTS...]",
-		Short:   "Sum up files of events",
-		Long:    "Sum up the events that serve wrote, from files (also .gz) or from standard input. Damped lines count in full.",
+		Use:   "report [EVENTS...]",
+		Short: "Sum up files of events",
+		Long: "Sum up the events that serve wrote, from files (also .gz) or from standard input. " +
+			"Damped lines count in full.",
 		Example: "  envoy-rls report events.jsonl --since 24h",
-		RunE: work(func(_ *cobra.Command, paths []string) error {
-			progress := startProgress()
-			err := readInputs(paths, progress, reader.Add)
-			if progress.stop(); err != nil {
-				return err
-			}
-			s := reader.Summary(int(top))
-			if s.Read == 0 && s.Unreadable > 0 {
-				return nothingRead(s.Tally, "events")
-			}
-			return show(&out, s, printSummary)
-		}),
+		RunE:    markFailures(f.run),
 	}
-	command.Flags().Var(timeFlag{&reader.Since}, "since", "start, as 2027-01-31, 2027-01-31T12:00:00Z, or an age such as 24h or 7d")
-	command.Flags().Var(timeFlag{&reader.Until}, "until", "end, in the same forms")
-	command.Flags().Uint16Var(&top, "top", 10, "how many actors and tools to list")
-	out.add(command)
+	flags := command.Flags()
+	flags.Var(timeFlag{value: &f.since}, "since",
+		"start, as 2027-01-31, 2027-01-31T12:00:00Z, or an age such as 24h or 7d")
+	flags.Var(timeFlag{value: &f.until}, "until", "end, in the same forms")
+	flags.Uint16Var(&f.top, "top", defaultTop, "how many actors and tools to list")
+	f.output.add(command)
 	return command
 }
 
-type timeFlag struct{ value *time.Time }
-
-func (timeFlag) Type() string   { return "time" }
-func (timeFlag) String() string { return "" }
-
-func (f timeFlag) Set(text string) (err error) {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if *f.value, err = time.Parse(layout, text); err == nil {
-			return nil
-		}
-	}
-	age, err := descriptors.ParseDuration(text)
+func (f *reportFlags) run(_ *cobra.Command, paths []string) error {
+	reader := summary.Reader{Since: f.since, Until: f.until}
+	progress := startProgress()
+	err := readInputs(paths, progress, reader.Add)
+	progress.stop()
 	if err != nil {
-		return errors.New("write a date, a time with its zone, or an age such as 24h")
+		return err
 	}
-	*f.value = time.Now().Add(-age)
-	return nil
+	s := reader.Summary(int(f.top))
+	if s.Read == 0 && s.Unreadable > 0 {
+		return nothingRead(s.Tally, "events")
+	}
+	return show(f.output, s, printSummary)
 }
 
-func printSummary(p *page, s summary.Summary) {
+// column is one fact about each group of events in a table.
+type column struct {
+	heading string
+	cell    func(summary.Group) string
+}
+
+var (
+	classColumn    = column{heading: "CLASS", cell: func(g summary.Group) string { return g.Class }}
+	limitColumn    = column{heading: "LIMIT", cell: func(g summary.Group) string { return g.LimitName }}
+	tierColumn     = column{heading: "TIER", cell: func(g summary.Group) string { return g.Tier }}
+	identityColumn = column{heading: "IDENTITY", cell: func(g summary.Group) string { return g.IdentityKind }}
+	statusColumn   = column{heading: "STATUS", cell: func(g summary.Group) string { return strconv.Itoa(g.HTTPStatus) }}
+	userColumn     = column{heading: "USER", cell: func(g summary.Group) string { return g.UserID }}
+	orgColumn      = column{heading: "ORG", cell: func(g summary.Group) string { return g.OrgID }}
+	clientColumn   = column{heading: "CLIENT", cell: func(g summary.Group) string { return g.ClientID }}
+	toolColumn     = column{heading: "TOOL", cell: func(g summary.Group) string { return g.ToolName }}
+	eventColumn    = column{heading: "EVENT", cell: func(g summary.Group) string { return string(g.Kind) }}
+	reasonColumn   = column{heading: "REASON", cell: func(g summary.Group) string { return g.Reason }}
+)
+
+func printSummary(p *printer, s summary.Summary) {
 	if s.From.IsZero() {
 		p.linef("No events in this span.")
 	} else {
-		p.linef("%s from %s to %s UTC.", display.Count(s.Refused, "refusal", "refusals"), s.From.UTC().Format(timeLayout), s.To.UTC().Format(timeLayout))
+		p.linef("%s %s.", display.Count(s.Refused, "refusal", "refusals"), formatSpan(s.From, s.To))
 	}
-	p.unreadable(s.Tally)
-	section := func(groups []summary.Group, cells func(summary.Group) []string, title string, columns ...string) {
-		if len(groups) > 0 {
-			p.blank()
-			p.row(append([]string{title, "DOMAIN"}, columns...)...)
-		}
-		for _, group := range groups {
-			p.row(append([]string{display.Number(group.Count), group.Domain}, cells(group)...)...)
-		}
-	}
-	class := func(g summary.Group) []string { return []string{g.Class} }
-	limit := func(g summary.Group) []string { return []string{g.Class, g.LimitName, g.Tier, g.IdentityKind} }
-	section(s.Refusals, func(g summary.Group) []string { return append(limit(g), strconv.Itoa(g.HTTPStatus)) },
-		"REFUSED", "CLASS", "LIMIT", "TIER", "IDENTITY", "STATUS")
-	section(s.ShadowRefusals, limit, "SHADOW REFUSED", "CLASS", "LIMIT", "TIER", "IDENTITY")
-	section(s.Actors, func(g summary.Group) []string { return []string{g.UserID, g.OrgID, g.ClientID} }, "MOST REFUSED", "USER", "ORG", "CLIENT")
-	section(s.AuthFailures, class, "AUTH FAILED", "CLASS")
-	section(s.IdentityMissing, class, "IDENTITY MISSING", "CLASS")
-	section(s.ToolCalls, func(g summary.Group) []string { return []string{g.ToolName} }, "TOOL CALLS", "TOOL")
-	section(s.Degradations, func(g summary.Group) []string { return []string{g.Reason} }, "DEGRADED", "REASON")
-	section(s.Losses, func(g summary.Group) []string { return []string{g.Class, g.LimitName, string(g.Kind), g.Reason} },
-		"LOST", "CLASS", "LIMIT", "EVENT", "REASON")
+	printUnreadable(p, s.Tally)
+	printGroups(p, "REFUSED", s.Refusals, classColumn, limitColumn, tierColumn, identityColumn, statusColumn)
+	printGroups(p, "SHADOW REFUSED", s.ShadowRefusals, classColumn, limitColumn, tierColumn, identityColumn)
+	printGroups(p, "MOST REFUSED", s.Actors, userColumn, orgColumn, clientColumn)
+	printGroups(p, "AUTH FAILED", s.AuthFailures, classColumn)
+	printGroups(p, "IDENTITY MISSING", s.IdentityMissing, classColumn)
+	printGroups(p, "TOOL CALLS", s.ToolCalls, toolColumn)
+	printGroups(p, "DEGRADED", s.Degradations, reasonColumn)
+	printGroups(p, "LOST", s.Losses, classColumn, limitColumn, eventColumn, reasonColumn)
 	if len(s.FailOpenPeriods) > 0 {
 		p.blank()
 		p.row("FAILED OPEN", "FROM", "TO")
 	}
 	for _, period := range s.FailOpenPeriods {
-		p.row(display.Number(period.Requests), period.From.Format(timeLayout), period.To.Format(timeLayout))
+		p.row(display.Number(period.Requests), period.From.Format(time.DateTime), period.To.Format(time.DateTime))
+	}
+}
+
+// printGroups prints a table that starts with the count, under the title, and the domain.
+func printGroups(p *printer, title string, groups []summary.Group, columns ...column) {
+	if len(groups) == 0 {
+		return
+	}
+	headings := []string{title, "DOMAIN"}
+	for _, column := range columns {
+		headings = append(headings, column.heading)
+	}
+	p.blank()
+	p.row(headings...)
+	for _, group := range groups {
+		cells := []string{display.Number(group.Count), group.Domain}
+		for _, column := range columns {
+			cells = append(cells, column.cell(group))
+		}
+		p.row(cells...)
 	}
 }

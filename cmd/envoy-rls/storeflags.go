@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"strings"
 	"time"
 
@@ -11,12 +9,9 @@ import (
 
 	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/internal/tlsfiles"
-	"envoy-rls/store"
-	"envoy-rls/store/disabled"
 	"envoy-rls/store/memory"
 	"envoy-rls/store/redis"
 	"envoy-rls/store/redis/resp"
-	"envoy-rls/store/redis/rest"
 )
 
 type storeKind string
@@ -25,25 +20,30 @@ const (
 	storeMemory   storeKind = "memory"
 	storeRedis    storeKind = "redis"
 	storeREST     storeKind = "redis-rest"
-	storeUpstash  storeKind = "upstash"
 	storeDisabled storeKind = "disabled"
+	// storeUpstash is another name for storeREST.
+	storeUpstash storeKind = "upstash"
 )
 
-func (k storeKind) shared() bool { return k == storeRedis || k == storeREST }
+func (k storeKind) isShared() bool { return k == storeRedis || k == storeREST }
 
-type environment string
+type deployment string
 
-const development, production environment = "development", "production"
+const (
+	development deployment = "development"
+	production  deployment = "production"
+)
 
 // storeFlags are those of every command that opens a store.
 type storeFlags struct {
 	flags *pflag.FlagSet
 
-	asked     storeKind
-	env       environment
-	prefix    string
-	timeout   time.Duration
-	memoryMiB uint32
+	// askedKind is empty without --store.
+	askedKind  storeKind
+	deployment deployment
+	prefix     string
+	timeout    time.Duration
+	memoryMiB  uint32
 
 	redisURL, restURL string
 	redisMode         resp.Mode
@@ -53,11 +53,18 @@ type storeFlags struct {
 }
 
 func (f *storeFlags) add(command *cobra.Command) {
-	f.flags, f.env, f.redisMode = command.Flags(), development, resp.Single
-	addChoice(command, &f.env, "env", "production insists on a shared store and a key secret", development, production)
-	addChoice(command, &f.asked, "store", "where counts are kept, if no URL implies it", storeMemory, storeRedis, storeREST, storeUpstash, storeDisabled)
-	f.flags.DurationVar(&f.timeout, "store-timeout", 0, "silence after which the store counts as down (default 500ms, or 1s over REST)")
-	f.flags.Uint32Var(&f.memoryMiB, "memory-mib", memory.DefaultMaxBytes>>20, "bound on the memory store's buckets, in `MiB`")
+	f.flags = command.Flags()
+	f.deployment = development
+	f.redisMode = resp.Single
+
+	addChoice(command, &f.deployment, "env", "production insists on a shared store and a key secret",
+		development, production)
+	addChoice(command, &f.askedKind, "store", "where counts are kept, if no URL implies it",
+		storeMemory, storeRedis, storeREST, storeUpstash, storeDisabled)
+	f.flags.DurationVar(&f.timeout, "store-timeout", 0,
+		"silence after which the store counts as down (default 500ms, or 1s over REST)")
+	f.flags.Uint32Var(&f.memoryMiB, "memory-mib", memory.DefaultMaxBytes/mebibyte,
+		"bound on the memory store's buckets, in `MiB`")
 	f.flags.StringVar(&f.prefix, "key-prefix", redis.DefaultPrefix, "start of every key")
 	f.keySecret.add(command, "key-secret", "secret that hides identities in keys; the same on all replicas")
 	f.flags.StringVar(&f.redisURL, "redis-url", "", "redis://[user:password@]host:port[/db], or rediss:// for TLS")
@@ -69,23 +76,30 @@ func (f *storeFlags) add(command *cobra.Command) {
 	f.restToken.add(command, "redis-rest-token", "token for that URL")
 }
 
+// kind is the store that --store asks for, or else the one that a URL implies.
 func (f *storeFlags) kind() storeKind {
 	switch {
-	case f.asked == storeUpstash, f.asked == "" && f.redisURL == "" && f.restURL != "":
+	case f.askedKind == storeUpstash:
 		return storeREST
-	case f.asked == "" && f.redisURL != "":
+	case f.askedKind != "":
+		return f.askedKind
+	case f.redisURL != "":
 		return storeRedis
+	case f.restURL != "":
+		return storeREST
 	default:
-		return cmp.Or(f.asked, storeMemory)
+		return storeMemory
 	}
 }
 
-func (f *storeFlags) validate() (err error) {
-	switch kind := f.kind(); {
-	case f.env == production && !kind.shared():
+func (f *storeFlags) validate() error {
+	kind := f.kind()
+	switch {
+	case f.deployment == production && !kind.isShared():
 		return usageErrorf("--env production needs a store that replicas share: set --redis-url or --redis-rest-url")
-	case f.env == production && !f.keySecret.given():
-		return usageErrorf("--env production needs --key-secret or --key-secret-file, such as the output of: openssl rand -hex 32")
+	case f.deployment == production && !f.keySecret.given():
+		return usageErrorf("--env production needs --key-secret or --key-secret-file, " +
+			"such as the output of: openssl rand -hex 32")
 	case kind == storeRedis && f.redisURL == "":
 		return usageErrorf("--store redis needs --redis-url")
 	case kind == storeREST && (f.restURL == "" || !f.restToken.given()):
@@ -98,65 +112,30 @@ func (f *storeFlags) validate() (err error) {
 		// It is for a quick diagnosis, so the other flags may stay as they are.
 		return nil
 	}
+	return f.checkNoStrayFlags()
+}
+
+// checkNoStrayFlags fails on a flag that is set for another store, where it would silently do nothing.
+func (f *storeFlags) checkNoStrayFlags() error {
+	var err error
 	f.flags.Visit(func(flag *pflag.Flag) {
-		if owner := ownerOf(flag.Name); owner != "" && owner != f.kind() {
-			err = usageErrorf("--%s is for the %s store, and the store is %s", flag.Name, owner, f.kind())
+		meantFor := storeOfFlag(flag.Name)
+		if meantFor != "" && meantFor != f.kind() {
+			err = usageErrorf("--%s is for the %s store, and the store is %s", flag.Name, meantFor, f.kind())
 		}
 	})
 	return err
 }
 
-func ownerOf(flag string) storeKind {
+// storeOfFlag goes by the start of a flag's name. It is empty for a flag that is not for one store alone.
+func storeOfFlag(name string) storeKind {
+	// redis-rest-url starts with redis- too, so the longer name comes first.
 	for _, kind := range []storeKind{storeREST, storeRedis, storeMemory} {
-		if strings.HasPrefix(flag, string(kind)+"-") {
+		if strings.HasPrefix(name, string(kind)+"-") {
 			return kind
 		}
 	}
 	return ""
-}
-
-// open reads each file once, so that a wrong path fails now. The observer may be nil.
-func (f *storeFlags) open(observer store.Observer) (store.Store, error) {
-	if err := f.validate(); err != nil {
-		return nil, err
-	}
-	keySecret, keyErr := f.keySecret.read()
-	_, passwordErr := f.password.read()
-	_, tokenErr := f.restToken.read()
-	_, tlsErr := f.redisTLS.Client()
-	if err := cmp.Or(keyErr, passwordErr, tokenErr, tlsErr); err != nil {
-		return nil, err
-	}
-	shared := redis.Options{Prefix: f.prefix, Secret: keySecret, Observer: observer}
-	switch f.kind() {
-	case storeRedis:
-		options := resp.Options{Options: shared, URL: f.redisURL, Mode: f.redisMode, Timeout: f.timeout}
-		if f.sentinelPassword.given() {
-			options.SentinelPassword = f.sentinelPassword.read
-		}
-		if f.password.given() {
-			options.Password = f.password.read
-		}
-		if f.redisTLS != (tlsfiles.Files{}) {
-			options.TLS = f.redisTLS.Client
-		}
-		return resp.Open(options)
-	case storeREST:
-		return rest.Open(rest.Options{Options: shared, URL: f.restURL, Token: f.restToken.read, Timeout: f.timeout})
-	case storeDisabled:
-		return disabled.Store{}, nil
-	default:
-		return memory.New(memory.Options{MaxBytes: int(f.memoryMiB) << 20}), nil
-	}
-}
-
-// openShared is for the commands that look into a running service's counts. No request waits for them.
-func (f *storeFlags) openShared() (store.Store, error) {
-	if !f.kind().shared() {
-		return nil, usageErrorf("only a shared store can be read from outside the service: give serve's --redis-url or --redis-rest-url, and its --key-secret")
-	}
-	f.timeout = cmp.Or(f.timeout, 2*time.Second)
-	return f.open(nil)
 }
 
 // degradation is the reason, if any, why this store will not limit as a deployment should.
@@ -164,11 +143,9 @@ func (f *storeFlags) degradation() events.Degradation {
 	switch {
 	case f.kind() == storeDisabled:
 		return events.StoreDisabled
-	case f.kind() == storeMemory && f.asked == "":
+	case f.kind() == storeMemory && f.askedKind == "":
 		return events.RedisNotConfigured
 	default:
 		return ""
 	}
 }
-
-func storeFailure(err error) error { return fmt.Errorf("the store does not answer: %w", err) }

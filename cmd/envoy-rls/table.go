@@ -12,55 +12,59 @@ type domainTable struct {
 	Limits []descriptors.TableRow `json:"limits"`
 }
 
+type tableFlags struct {
+	policy policyFlags
+	output outputFlags
+}
+
 func newTableCommand() *cobra.Command {
-	var policy policyFlags
-	var out output
+	var f tableFlags
 	command := &cobra.Command{
 		Use:     "table --policy PATH",
 		Short:   "Show each limit of each class, for each tier",
 		Example: "  envoy-rls table --policy examples/policies/saas.yaml",
 		Args:    cobra.NoArgs,
-		RunE: work(func(*cobra.Command, []string) error {
-			_, policies, err := policy.loadAll()
-			if err != nil {
-				return err
-			}
-			var tables []domainTable
-			for _, p := range policies {
-				tables = append(tables, domainTable{p.Domain, p.Tiers, p.Table()})
-			}
-			return show(&out, tables, printTables)
-		}),
+		RunE:    markFailures(f.run),
 	}
-	policy.add(command)
-	out.add(command)
+	f.policy.add(command)
+	f.output.add(command)
 	return command
 }
 
-func printTables(p *page, tables []domainTable) {
+func (f *tableFlags) run(*cobra.Command, []string) error {
+	policies, err := f.policy.loadAll()
+	if err != nil {
+		return err
+	}
+	var tables []domainTable
+	for _, policy := range policies {
+		tables = append(tables, domainTable{Domain: policy.Domain, Tiers: policy.Tiers, Limits: policy.Table()})
+	}
+	return show(f.output, tables, printTables)
+}
+
+func printTables(p *printer, tables []domainTable) {
 	for i, table := range tables {
 		if i > 0 {
 			p.blank()
 		}
-		p.linef("Domain %s", table.Domain)
-		p.row(append([]string{"CLASS", "NAME", "PER", "COUNTS", "WINDOW"}, table.Tiers...)...)
-		for _, row := range table.Limits {
-			per := row.Per
-			if row.OnlyWith != "" {
-				per += ", with " + row.OnlyWith
-			}
-			cells := []string{row.Class, markShadow(row.Name, row.Shadow), per, row.Counted(), row.Timing()}
-			for _, tier := range table.Tiers {
-				cells = append(cells, row.Size(tier))
-			}
-			p.row(cells...)
-		}
+		printTable(p, table)
 	}
 }
 
-func markShadow(name string, shadow bool) string {
-	if shadow {
-		return name + " (shadow)"
+func printTable(p *printer, table domainTable) {
+	p.linef("Domain %s", table.Domain)
+	headings := append([]string{"CLASS", "NAME", "PER", "COUNTS", "WINDOW"}, table.Tiers...)
+	p.row(headings...)
+	for _, row := range table.Limits {
+		per := row.Per
+		if row.OnlyWith != "" {
+			per += ", with " + row.OnlyWith
+		}
+		cells := []string{row.Class, markShadow(row.Name, row.Shadow), per, row.Counted(), row.Timing()}
+		for _, tier := range table.Tiers {
+			cells = append(cells, row.Size(tier))
+		}
+		p.row(cells...)
 	}
-	return name
 }

@@ -17,9 +17,13 @@ type scenarioResult struct {
 	Failures []string `json:"failures,omitempty"`
 }
 
+type testFlags struct {
+	policyPath string
+	output     outputFlags
+}
+
 func newTestCommand() *cobra.Command {
-	var policyPath string
-	var out output
+	var f testFlags
 	command := &cobra.Command{
 		Use:   "test FILE...",
 		Short: "Run scenarios against a policy, on simulated time",
@@ -35,51 +39,67 @@ func newTestCommand() *cobra.Command {
 A step may also have every, cost, body, tool_calls, tool and response. See docs/tuning.md.`,
 		Example: "  envoy-rls test examples/scenarios/*.yaml",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: work(func(command *cobra.Command, paths []string) error {
-			results, failed, err := runScenarios(command.Context(), paths, policyPath)
-			if err == nil {
-				err = show(&out, results, printScenarioResults)
-			}
-			if err == nil && failed > 0 {
-				err = fmt.Errorf("%s failed", display.Count(failed, "scenario", "scenarios"))
-			}
-			return err
-		}),
+		RunE:    markFailures(f.run),
 	}
-	command.Flags().StringVar(&policyPath, "policy", "", "`path` of the policy, in place of the one that each file names")
-	out.add(command)
+	command.Flags().StringVar(&f.policyPath, "policy", "",
+		"`path` of the policy, in place of the one that each file names")
+	f.output.add(command)
 	return command
 }
 
-func runScenarios(ctx context.Context, paths []string, policyPath string) (results []scenarioResult, failed int64, err error) {
+func (f *testFlags) run(command *cobra.Command, paths []string) error {
+	results, err := runScenarios(command.Context(), paths, f.policyPath)
+	if err != nil {
+		return err
+	}
+	if err := show(f.output, results, printScenarioResults); err != nil {
+		return err
+	}
+	if failed := countFailed(results); failed > 0 {
+		return fmt.Errorf("%s failed", display.Count(int64(failed), "scenario", "scenarios"))
+	}
+	return nil
+}
+
+func runScenarios(ctx context.Context, paths []string, policyPath string) ([]scenarioResult, error) {
 	progress := startProgress()
 	defer progress.stop()
 	progress.begin("testing", "scenarios")
+	var results []scenarioResult
 	for _, path := range paths {
 		scenarios, err := scenario.Load(path, policyPath)
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		for _, s := range scenarios {
-			result := scenarioResult{Name: s.Name, Place: s.Place.String()}
-			for _, failure := range s.Run(ctx) {
-				result.Failures = append(result.Failures, failure.String())
-			}
-			if result.Passed = len(result.Failures) == 0; !result.Passed {
-				failed++
-			}
-			results = append(results, result)
-			progress.step()
+			results = append(results, runScenario(ctx, s))
+			progress.advance()
 		}
 	}
-	return results, failed, nil
+	return results, nil
 }
 
-func printScenarioResults(p *page, results []scenarioResult) {
-	passed := 0
+func runScenario(ctx context.Context, s scenario.Scenario) scenarioResult {
+	var failures []string
+	for _, mistake := range s.Run(ctx) {
+		failures = append(failures, mistake.String())
+	}
+	return scenarioResult{Name: s.Name, Place: s.Place.String(), Passed: len(failures) == 0, Failures: failures}
+}
+
+func countFailed(results []scenarioResult) int {
+	failed := 0
+	for _, result := range results {
+		if !result.Passed {
+			failed++
+		}
+	}
+	return failed
+}
+
+func printScenarioResults(p *printer, results []scenarioResult) {
 	for _, result := range results {
 		if result.Passed {
-			passed++
 			p.linef("ok    %s", result.Name)
 			continue
 		}
@@ -88,5 +108,6 @@ func printScenarioResults(p *page, results []scenarioResult) {
 			p.linef("      %s", failure)
 		}
 	}
-	p.linef("%d passed, %d failed", passed, len(results)-passed)
+	failed := countFailed(results)
+	p.linef("%d passed, %d failed", len(results)-failed, failed)
 }

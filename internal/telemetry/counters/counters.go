@@ -12,7 +12,9 @@ import (
 	"envoy-rls/store"
 )
 
-// Recorder adds up this replica's requests, and writes them about once a second.
+const writeInterval = time.Second
+
+// Recorder adds up this replica's requests, and writes them about once a second. Its zero value is ready.
 type Recorder struct {
 	mu        sync.Mutex
 	unwritten map[*descriptors.Class]int64
@@ -33,12 +35,12 @@ func (r *Recorder) Decided(d *limiter.Decision) {
 
 // Run writes until ctx ends, and once more then.
 func (r *Recorder) Run(ctx context.Context, s store.Store) {
-	defer r.write(ctx, s)
 	for {
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(writeInterval):
 			r.write(ctx, s)
 		case <-ctx.Done():
+			r.write(ctx, s)
 			return
 		}
 	}
@@ -52,19 +54,28 @@ func (r *Recorder) write(ctx context.Context, s store.Store) {
 
 	var buckets []store.Bucket
 	for class, count := range counts {
-		buckets = append(buckets, store.Bucket{Spec: &class.Counter, Limit: store.MaxAmount, Cost: count, Mode: store.Record})
+		bucket := store.Bucket{Spec: &class.Counter, Limit: store.MaxAmount, Cost: count, Mode: store.Record}
+		buckets = append(buckets, bucket)
 	}
 	for chunk := range slices.Chunk(buckets, store.MaxBuckets) {
-		// What the store does not take now, it is owed.
+		// A count that the store cannot take now becomes a debt, and is sent again.
 		_, _ = s.Decide(ctx, store.Op{Buckets: chunk})
 	}
 }
 
-// Read returns a class's requests in its current window, and the time until that window ends.
-func Read(ctx context.Context, s store.Store, class *descriptors.Class) (requests int64, timeToLive time.Duration, err error) {
-	result, err := s.Decide(ctx, store.Op{Buckets: []store.Bucket{{Spec: &class.Counter, Limit: store.MaxAmount, Mode: store.Peek}}})
+// Count is a class's requests in its current window, over all replicas.
+type Count struct {
+	Requests int64
+	EndsIn   time.Duration
+}
+
+// Read returns a class's count, and changes nothing.
+func Read(ctx context.Context, s store.Store, class *descriptors.Class) (Count, error) {
+	bucket := store.Bucket{Spec: &class.Counter, Limit: store.MaxAmount, Mode: store.Peek}
+	result, err := s.Decide(ctx, store.Op{Buckets: []store.Bucket{bucket}})
 	if err != nil {
-		return 0, 0, err
+		return Count{}, err
 	}
-	return result.States[0].Used, result.States[0].Reset, nil
+	state := result.States[0]
+	return Count{Requests: state.Used, EndsIn: state.Reset}, nil
 }

@@ -8,37 +8,86 @@ import (
 	"envoy-rls/jwtclaims"
 )
 
-var softwareField, hostsField = accesslog.BodyField("software"), accesslog.BodyField("redirect_hosts")
+var (
+	softwareField      = accesslog.BodyField("software")
+	redirectHostsField = accesslog.BodyField("redirect_hosts")
+)
 
-// Fields names what a log must keep for these policies.
-func Fields(policies ...*descriptors.Policy) []string {
+// Fields names what a log must keep to be replayed under the policies.
+func (p Policies) Fields() []string {
 	fields := []string{
-		descriptors.EntryMethod, descriptors.EntryPath, descriptors.EntryHost, descriptors.EntryRouteClass, accesslog.FieldBody,
-		accesslog.FieldStatus, accesslog.FieldDuration, accesslog.FieldForwardedFor, softwareField, hostsField,
+		descriptors.EntryMethod, descriptors.EntryPath, descriptors.EntryHost, descriptors.EntryRouteClass,
+		accesslog.FieldBody, accesslog.FieldStatus, accesslog.FieldDuration, accesslog.FieldForwardedFor,
+		softwareField, redirectHostsField,
 	}
-	for _, policy := range policies {
-		fields = append(append(fields, policy.Chain.Identity.AddressEntry()), policy.Chain.Identity.Entries()...)
-		for _, row := range policy.Table() {
-			fields = append(fields, accesslog.BodyField(row.Counts))
-		}
-		for _, source := range policy.Chain.CostSources {
-			fields = append(fields, source.Entry())
-		}
+	fields = append(fields, fieldsOf(p.First)...)
+	if p.Second != nil {
+		fields = append(fields, fieldsOf(p.Second)...)
 	}
 	return fields
 }
 
-// fieldFor is the log's field for a name in `per`, or empty when it needs none.
-func (r *replay) fieldFor(name string) string {
+func fieldsOf(policy *descriptors.Policy) []string {
+	fields := []string{policy.Chain.Identity.AddressEntry()}
+	fields = append(fields, policy.Chain.Identity.Entries()...)
+	for _, row := range policy.Table() {
+		fields = append(fields, accesslog.BodyField(row.Counts))
+	}
+	for _, source := range policy.Chain.CostSources {
+		fields = append(fields, source.Entry())
+	}
+	return fields
+}
+
+// coverage is how well the log's fields serve one limit.
+type coverage struct {
+	// missingFields are those that the limit reads, and that the log does not have.
+	missingFields []string
+	// isMeasurable may be true even so: under "per: token_id or sub", a log with sub alone will do.
+	isMeasurable bool
+}
+
+func (r *replay) coverageOf(class *descriptors.Class, limit *descriptors.Limit) coverage {
+	var ownerFields []string
+	for _, name := range limit.Per.Names {
+		ownerFields = append(ownerFields, r.ownerField(name))
+	}
+	missingOwners := slices.DeleteFunc(ownerFields, r.logHas)
+	missingRequired := slices.DeleteFunc(requestFields(class, limit), r.logHas)
+	missing := slices.Concat(missingOwners, missingRequired)
+
+	// Without claims every request goes to the anonymous class, and this class sees none.
+	allSeemAnonymous := class.Anonymous != nil && !r.logHasClaims()
+	if allSeemAnonymous && len(missing) == 0 && !r.logHas(descriptors.EntrySubject) {
+		missing = append(missing, descriptors.EntrySubject)
+	}
+	if field := responseField(limit); !r.logHas(field) {
+		missingRequired = append(missingRequired, field)
+		missing = append(missing, field)
+	}
+	slices.Sort(missing)
+
+	findsOwner := limit.Per.AppliesWith(func(name string) bool { return r.logHas(r.ownerField(name)) })
+	return coverage{
+		missingFields: slices.Compact(missing),
+		isMeasurable:  findsOwner && len(missingRequired) == 0 && !allSeemAnonymous,
+	}
+}
+
+// noField stands for what needs nothing from the log.
+const noField = ""
+
+// ownerField is the log's field for a name in `per`.
+func (r *replay) ownerField(name string) string {
 	switch name {
 	case descriptors.PerAll:
-		return ""
+		return noField
 	case descriptors.PerSoftware:
 		return softwareField
 	case descriptors.PerRedirectHost:
-		return hostsField
+		return redirectHostsField
 	case descriptors.PerIP:
-		if r.policy.Chain.Identity.AddressEntry() == descriptors.EntryRemoteAddress && r.log.Has(accesslog.FieldForwardedFor) {
+		if r.envoyFindsAddress() && r.log.Has(accesslog.FieldForwardedFor) {
 			return accesslog.FieldForwardedFor
 		}
 		return r.policy.Chain.Identity.AddressEntry()
@@ -47,33 +96,50 @@ func (r *replay) fieldFor(name string) string {
 	}
 }
 
-func (r *replay) logHasClaims() bool {
-	return slices.ContainsFunc(r.policy.Chain.Identity.Claims, func(claim jwtclaims.Source) bool { return r.log.Has(claim.Entry) })
+// requestFields tell whether a limit applies to a request, and what the request takes of it.
+func requestFields(class *descriptors.Class, limit *descriptors.Limit) []string {
+	var fields []string
+	if limit.OnlyWith != "" {
+		fields = append(fields, limit.OnlyWith)
+	}
+	if limit.Counts != "" {
+		fields = append(fields, accesslog.BodyField(limit.Counts))
+	}
+	if limit.InFlight() {
+		fields = append(fields, accesslog.FieldDuration)
+	}
+	if len(class.Hosts) > 0 {
+		fields = append(fields, descriptors.EntryHost)
+	}
+	return fields
 }
 
-// lacks lists the fields that a limit reads and the log has no place for, and whether it can do without them.
-func (r *replay) lacks(class *descriptors.Class, limit *descriptors.Limit) (missing []string, measurable bool) {
-	has := func(field string) bool { return field == "" || r.log.Has(field) }
-	measurable = limit.Per.AppliesWith(func(name string) bool { return has(r.fieldFor(name)) })
-	for _, name := range limit.Per.Names {
-		if field := r.fieldFor(name); !has(field) {
-			missing = append(missing, field)
-		}
+// responseField tells what a response costs under a limit.
+func responseField(limit *descriptors.Limit) string {
+	switch {
+	case limit.Charge == nil:
+		return noField
+	case len(limit.Charge.Statuses) > 0:
+		return accesslog.FieldStatus
+	default:
+		return limit.Charge.Source.Entry()
 	}
-	require := func(needed bool, field string) {
-		if needed && !has(field) {
-			missing, measurable = append(missing, field), false
-		}
-	}
-	require(true, limit.OnlyWith)
-	require(limit.Counts != "", accesslog.BodyField(limit.Counts))
-	require(limit.InFlight(), accesslog.FieldDuration)
-	require(len(class.Hosts) > 0, descriptors.EntryHost)
-	require(class.Anonymous != nil && !r.logHasClaims() && len(missing) == 0, descriptors.EntrySubject)
-	if charge := limit.Charge; charge != nil {
-		require(len(charge.Statuses) > 0, accesslog.FieldStatus)
-		require(len(charge.Statuses) == 0, charge.Source.Entry())
-	}
-	slices.Sort(missing)
-	return slices.Compact(missing), measurable && (class.Anonymous == nil || r.logHasClaims())
+}
+
+func (r *replay) logHas(field string) bool { return field == noField || r.log.Has(field) }
+
+func (r *replay) logHasClaims() bool {
+	isLogged := func(claim jwtclaims.Source) bool { return r.log.Has(claim.Entry) }
+	return slices.ContainsFunc(r.policy.Chain.Identity.Claims, isLogged)
+}
+
+// envoyFindsAddress is false when the policy takes the caller's address from a header of its choice.
+func (r *replay) envoyFindsAddress() bool {
+	return r.policy.Chain.Identity.AddressEntry() == descriptors.EntryRemoteAddress
+}
+
+// addressNotLogged is true of the bucket into which lines without an address fall. Envoy knew an address for each of
+// those requests, so they are not one caller.
+func (r *replay) addressNotLogged(ownerKey string) bool {
+	return r.envoyFindsAddress() && descriptors.LacksAddress(ownerKey)
 }

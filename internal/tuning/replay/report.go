@@ -1,3 +1,6 @@
+// Package replay runs an access log against a policy, and measures what callers use and who would be refused.
+//
+// Start with Run, in report.go.
 package replay
 
 import (
@@ -8,13 +11,14 @@ import (
 	"envoy-rls/internal/tuning/lines"
 )
 
-// Subject is a policy to replay.
-type Subject struct {
-	Set    *descriptors.Set
-	Policy *descriptors.Policy
+// Policies are those to replay a log under. Each must have a Chain.
+type Policies struct {
+	First *descriptors.Policy
+	// Second is to be compared with First. It may be nil.
+	Second *descriptors.Policy
 }
 
-// Report is the outcome of a replay.
+// Report is what a replay finds. Its own Result is that of the first policy.
 type Report struct {
 	lines.Tally
 	*Result
@@ -28,27 +32,34 @@ type Comparison struct {
 	NewlyAllowed int64 `json:"newly_allowed"`
 }
 
-// Run replays the log under subject, and under other if that is set. It calls progress for each request.
-func Run(ctx context.Context, log *accesslog.Log, subject Subject, other *Subject, progress func()) (*Report, error) {
-	report := &Report{Tally: log.Tally}
-	first := newReplay(subject, log)
-	var second *replay
-	if other != nil {
-		second, report.Comparison = newReplay(*other, log), &Comparison{}
+// Run replays a log that is read to its end. It calls progress for each request.
+func Run(ctx context.Context, log *accesslog.Log, policies Policies, progress func()) (*Report, error) {
+	if policies.Second != nil {
+		return compare(ctx, log, policies, progress)
 	}
+	r := newReplay(policies.First, log)
 	err := log.InOrder(func(record accesslog.Record) {
 		progress()
-		passes := first.send(ctx, record)
+		r.send(ctx, record)
+	})
+	return &Report{Tally: log.Tally, Result: r.finish(ctx)}, err
+}
+
+func compare(ctx context.Context, log *accesslog.Log, policies Policies, progress func()) (*Report, error) {
+	first := newReplay(policies.First, log)
+	second := newReplay(policies.Second, log)
+	comparison := &Comparison{}
+	err := log.InOrder(func(record accesslog.Record) {
+		progress()
+		passesFirst := first.send(ctx, record)
+		passesSecond := second.send(ctx, record)
 		switch {
-		case second == nil || second.send(ctx, record) == passes:
-		case passes:
-			report.Comparison.NewlyRefused++
-		default:
-			report.Comparison.NewlyAllowed++
+		case passesFirst && !passesSecond:
+			comparison.NewlyRefused++
+		case passesSecond && !passesFirst:
+			comparison.NewlyAllowed++
 		}
 	})
-	if report.Result = first.finish(ctx); second != nil {
-		report.Comparison.Result = second.finish(ctx)
-	}
-	return report, err
+	comparison.Result = second.finish(ctx)
+	return &Report{Tally: log.Tally, Result: first.finish(ctx), Comparison: comparison}, err
 }

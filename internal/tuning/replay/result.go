@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -11,18 +12,6 @@ import (
 	"envoy-rls/internal/limiter"
 	"envoy-rls/store"
 )
-
-// RefusedInWords does not pass a lower bound off as the whole.
-func (r *Result) RefusedInWords() string {
-	switch {
-	case r.Unmeasured == int64(len(r.Rows)) && r.Unmeasured > 0:
-		return "unknown"
-	case r.Unmeasured > 0:
-		return "at least " + display.Number(r.Refused)
-	default:
-		return display.Number(r.Refused)
-	}
-}
 
 // Result is what a log comes to under one policy.
 type Result struct {
@@ -39,6 +28,18 @@ type Result struct {
 	Rows       []Row    `json:"limits"`
 }
 
+// RefusedInWords is the count of refusals, with "at least" if limits that could not be measured might add to it.
+func (r *Result) RefusedInWords() string {
+	switch {
+	case r.Unmeasured == 0:
+		return display.Number(r.Refused)
+	case r.Unmeasured == int64(len(r.Rows)):
+		return "unknown"
+	default:
+		return "at least " + display.Number(r.Refused)
+	}
+}
+
 // Row is one limit. A limit that differs by tier has one for each tier in the log.
 type Row struct {
 	Class  string `json:"class"`
@@ -47,8 +48,8 @@ type Row struct {
 	Shadow bool   `json:"shadow,omitempty"`
 	// Limit is the burst of a token bucket, to which the figures then refer.
 	Limit int64 `json:"limit"`
-	// Missing names the fields that the limit reads and the log lacks.
-	Missing []string `json:"log_lacks,omitempty"`
+	// MissingFields names the fields that the limit reads and the log lacks.
+	MissingFields []string `json:"log_lacks,omitempty"`
 	// Figures is nil when the limit cannot do without those.
 	*Figures
 }
@@ -61,88 +62,128 @@ type Figures struct {
 	Max             int64 `json:"peak_max"`
 	RefusedRequests int64 `json:"refused_requests"`
 	RefusedCallers  int64 `json:"refused_callers"`
-	// Sufficient is the smallest limit that would refuse none.
-	Sufficient int64 `json:"smallest_limit_refusing_none"`
-	// peaks is ascending.
+	// Enough is the smallest limit that would refuse none.
+	Enough int64 `json:"smallest_limit_refusing_none"`
+	// peaks has one for each caller, from the lowest to the highest.
 	peaks []int64
 }
 
+// finish lets the requests that are still open end, and sums up.
 func (r *replay) finish(ctx context.Context) *Result {
-	r.demanded.SettleUntil(ctx, r.last.Add(store.MaxWindow))
+	r.unlimited.SettleUntil(ctx, r.to.Add(store.MaxWindow))
 	result := &Result{
-		Domain: r.policy.Domain, From: r.first.UTC(), To: r.last.UTC(), Requests: r.log.Read, Unmatched: r.unmatched,
-		Refused: r.results[limiter.ResultRefused], ShadowRefused: r.results[limiter.ResultShadowRefused], Notes: r.notes(),
-	}
-	listed := map[string]bool{}
-	for _, class := range r.policy.Classes {
-		for _, limit := range class.Limits {
-			if !listed[limit.Spec.Name] {
-				listed[limit.Spec.Name] = true
-				result.Rows = append(result.Rows, r.rowsOf(class, limit)...)
-			}
-		}
+		Domain:        r.policy.Domain,
+		From:          r.from.UTC(),
+		To:            r.to.UTC(),
+		Requests:      r.log.Read,
+		Refused:       r.results[limiter.ResultRefused],
+		ShadowRefused: r.results[limiter.ResultShadowRefused],
+		Unmatched:     r.unmatched,
+		Rows:          r.rows(),
 	}
 	for _, row := range result.Rows {
 		if row.Figures == nil {
 			result.Unmeasured++
 		}
 	}
-	if result.Unmeasured > 0 {
-		result.Notes = append(result.Notes, "The log says too little about "+display.Count(result.Unmeasured, "limit", "limits")+", so more may be refused than is shown.")
-	}
+	result.Notes = r.notes(result.Unmeasured)
 	return result
 }
 
-func (r *replay) rowsOf(class *descriptors.Class, limit *descriptors.Limit) (rows []Row) {
-	missing, measurable := r.lacks(class, limit)
+// rows lists a limit that classes share only once.
+func (r *replay) rows() []Row {
+	var rows []Row
+	listed := map[string]bool{}
+	for _, class := range r.policy.Classes {
+		for _, limit := range class.Limits {
+			if !listed[limit.Spec.Name] {
+				listed[limit.Spec.Name] = true
+				rows = append(rows, r.rowsOf(class, limit)...)
+			}
+		}
+	}
+	return rows
+}
+
+// rowsOf has a row for the standard tier, and one for each other tier that has figures of its own.
+func (r *replay) rowsOf(class *descriptors.Class, limit *descriptors.Limit) []Row {
+	coverage := r.coverageOf(class, limit)
+	className := class.Name
+	if limit.Shared != "" {
+		className = "(shared)"
+	}
+	var rows []Row
 	for _, tier := range r.policy.Tiers {
 		amount := limit.Amounts[tier]
-		row := Row{
-			Class: class.Name, Name: limit.Name, Tier: rowTier(r.policy, limit, tier), Shadow: limit.Shadow,
-			Limit: cmp.Or(amount.Burst, amount.Limit), Missing: missing,
-		}
-		uses := r.uses[rowKey{limit.Spec.Name, row.Tier}]
-		if amount.Unlimited || tier != descriptors.StandardTier && (row.Tier == "" || len(uses) == 0 || !measurable) {
+		if amount.Unlimited {
 			continue
 		}
-		if limit.Shared != "" {
-			row.Class = "(shared)"
+		row := Row{
+			Class:         className,
+			Name:          limit.Name,
+			Tier:          rowTier(r.policy, limit, tier),
+			Shadow:        limit.Shadow,
+			Limit:         cmp.Or(amount.Burst, amount.Limit),
+			MissingFields: coverage.missingFields,
 		}
-		if measurable {
-			row.Figures = figuresOf(uses)
+		callers := r.usage[rowKey{specName: limit.Spec.Name, tier: row.Tier}]
+		hasOwnFigures := row.Tier != "" && coverage.isMeasurable && len(callers) > 0
+		if tier != descriptors.StandardTier && !hasOwnFigures {
+			continue
+		}
+		if coverage.isMeasurable {
+			row.Figures = figuresOf(callers)
 		}
 		rows = append(rows, row)
 	}
 	return rows
 }
 
-func figuresOf(uses map[uint64]use) *Figures {
-	f := &Figures{Callers: int64(len(uses))}
-	for _, u := range uses {
-		f.peaks = append(f.peaks, u.peak)
-		f.Sufficient = max(f.Sufficient, u.needed)
-		f.RefusedRequests += u.refused
-		f.RefusedCallers += min(u.refused, 1)
+func figuresOf(callers usageByCaller) *Figures {
+	f := &Figures{Callers: int64(len(callers))}
+	if len(callers) == 0 {
+		return f
 	}
-	if slices.Sort(f.peaks); len(f.peaks) > 0 {
-		// By nearest rank, so that each figure is some caller's.
-		percentile := func(p int) int64 { return f.peaks[(len(f.peaks)*p+99)/100-1] }
-		f.Median, f.P99, f.Max = percentile(50), percentile(99), percentile(100)
+	for _, usage := range callers {
+		f.peaks = append(f.peaks, usage.peak)
+		f.Enough = max(f.Enough, usage.enough)
+		f.RefusedRequests += usage.refusals
+		if usage.refusals > 0 {
+			f.RefusedCallers++
+		}
 	}
+	slices.Sort(f.peaks)
+	f.Median = percentile(f.peaks, 50)
+	f.P99 = percentile(f.peaks, 99)
+	f.Max = slices.Max(f.peaks)
 	return f
 }
 
-func (r *replay) notes() (notes []string) {
+// percentile goes by the nearest rank, so that it is one of the values and never lies between two.
+func percentile(ascending []int64, percent int) int64 {
+	rank := int(math.Ceil(float64(len(ascending)*percent) / 100))
+	return ascending[rank-1]
+}
+
+// notes say where the log falls short.
+func (r *replay) notes(unmeasuredLimits int64) []string {
+	var notes []string
 	if !r.logHasClaims() && len(r.policy.Chain.Identity.Issuers) > 0 {
-		notes = append(notes, "The log has no claims, so every request counts as anonymous. `generate envoy --access-log` writes them.")
+		notes = append(notes, "The log has no claims, so every request counts as anonymous. "+
+			"`generate envoy --access-log` writes them.")
 	} else if len(r.policy.Tiers) > 1 && !r.log.Has(descriptors.EntryTrustTier) {
 		notes = append(notes, "The log lacks trust_tier, so only `callers` gives anyone a tier.")
 	}
 	if r.withoutAddress > 0 {
-		notes = append(notes, "Left out of the limits by address, for lack of one: "+display.Count(r.withoutAddress, "request", "requests")+".")
+		requests := display.Count(r.withoutAddress, "request", "requests")
+		notes = append(notes, "Left out of the limits by address, for lack of one: "+requests+".")
 	}
 	if !r.log.Has(descriptors.EntryMethod) {
 		notes = append(notes, "The log lacks method, so routes that name one match nothing.")
+	}
+	if unmeasuredLimits > 0 {
+		limits := display.Count(unmeasuredLimits, "limit", "limits")
+		notes = append(notes, "The log says too little about "+limits+", so more may be refused than is shown.")
 	}
 	return notes
 }

@@ -1,48 +1,26 @@
-// Package scenario runs an operator's expectations of a policy, on simulated time.
 package scenario
 
 import (
 	"cmp"
-	"encoding/json"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/descriptors/load"
-	"envoy-rls/internal/tuning/simulate"
 	"envoy-rls/internal/yamlread"
 	"envoy-rls/store"
 )
 
 const (
-	maxRepeats   = 10_000_000
-	maxToolCalls = 10_000
-	// defaultAddress is from the range that is kept for documentation.
-	defaultAddress = "192.0.2.1"
+	maxTimes = 10_000_000
+	// A scenario must start in these years, so that its times fit in nanoseconds since 1970.
+	earliestYear = 1970
+	latestYear   = 2200
 )
 
 // defaultStart is a Monday and the first of a month, so that no calendar window ends by surprise.
 var defaultStart = time.Date(2027, time.February, 1, 0, 0, 0, 0, time.UTC)
-
-// Scenario is a story that starts with empty buckets.
-type Scenario struct {
-	Name   string
-	Place  yamlread.Place
-	set    *descriptors.Set
-	policy *descriptors.Policy
-	steps  []step
-}
-
-type step struct {
-	at           time.Time
-	times        int64
-	every        time.Duration
-	call         simulate.Call
-	expectations []expectation
-}
 
 // Load reads a file of scenarios. A policyPath outranks the file's own `policy`.
 func Load(path, policyPath string) ([]Scenario, error) {
@@ -54,14 +32,16 @@ func Load(path, policyPath string) ([]Scenario, error) {
 	var scenarios []Scenario
 	for _, document := range report.Documents(path, content) {
 		fields := document.Fields("policy", "domain", "scenarios")
-		set, policy, err := loadPolicy(fields, policyPath)
+		policy, err := loadPolicy(fields, policyPath)
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range fields.Get("scenarios").Required("[{ name: ..., steps: [...] }]").Items() {
-			if policy != nil {
-				scenarios = append(scenarios, parseScenario(item, set, policy))
-			}
+		items := fields.Get("scenarios").Required("[{ name: ..., steps: [...] }]").Items()
+		if policy == nil {
+			continue
+		}
+		for _, item := range items {
+			scenarios = append(scenarios, parseScenario(item, policy))
 		}
 	}
 	if len(scenarios) == 0 && report.Count() == 0 {
@@ -70,76 +50,90 @@ func Load(path, policyPath string) ([]Scenario, error) {
 	return scenarios, report.Err()
 }
 
-func loadPolicy(fields yamlread.Fields, path string) (*descriptors.Set, *descriptors.Policy, error) {
-	if path == "" {
-		var given bool
-		if path, given = fields.Get("policy").Required("policy.yaml").Word(); !given {
-			return nil, nil, nil
-		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(fields.Place().File), path)
-		}
+// loadPolicy returns neither a policy nor an error after a mistake in the fields, which is in their report.
+func loadPolicy(fields yamlread.Fields, policyPath string) (*descriptors.Policy, error) {
+	path, ok := findPolicy(fields, policyPath)
+	if !ok {
+		return nil, nil
 	}
 	set, err := load.Policies(path)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	firstDomain := set.Policies[0].Domain
 	node := fields.Get("domain")
 	if len(set.Policies) > 1 {
-		node = node.Required(set.Policies[0].Domain)
+		node = node.Required(firstDomain)
 	}
 	domain, _ := node.Word()
-	policy := set.Domain(cmp.Or(domain, set.Policies[0].Domain))
+	policy := set.Domain(cmp.Or(domain, firstDomain))
 	if policy == nil {
 		node.Errorf("%s has no domain %q", path, domain)
 	}
-	return set, policy, nil
+	return policy, nil
 }
 
-func parseScenario(node yamlread.Node, set *descriptors.Set, policy *descriptors.Policy) Scenario {
+// findPolicy takes a relative path in a file of scenarios as starting from that file's folder.
+func findPolicy(fields yamlread.Fields, policyPath string) (path string, ok bool) {
+	if policyPath != "" {
+		return policyPath, true
+	}
+	path, ok = fields.Get("policy").Required("policy.yaml").Word()
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(fields.Place().File), path)
+	}
+	return path, ok
+}
+
+func parseScenario(node yamlread.Node, policy *descriptors.Policy) Scenario {
 	fields := node.Fields("name", "start", "steps")
-	s := Scenario{Name: fields.Get("name").Required("a user gets 100 a minute").Text(), Place: node.Place(), set: set, policy: policy}
-	start := defaultStart
-	if text, given := fields.Get("start").Word(); given {
-		var err error
-		if start, err = time.Parse(time.RFC3339, text); err != nil || start.Year() < 1970 || start.Year() > 2200 {
-			fields.Get("start").Errorf("start must be a time with its zone, such as 2027-01-31T23:59:59Z")
-		}
-	}
+	name := fields.Get("name").Required("a user gets 100 a minute").Text()
+	start := parseStart(fields.Get("start"))
 	now := start
+	var steps []step
 	for _, item := range fields.Get("steps").Items() {
-		next := parseStep(item, policy, start, now)
-		s.steps, now = append(s.steps, next), next.at.Add(time.Duration(next.times-1)*next.every)
+		s := parseStep(item, policy, start, now)
+		steps = append(steps, s)
+		now = s.timeOf(s.times - 1)
 	}
-	if !slices.ContainsFunc(s.steps, func(s step) bool { return len(s.expectations) > 0 }) {
+	expectsSomething := func(s step) bool { return len(s.expectations) > 0 }
+	if !slices.ContainsFunc(steps, expectsSomething) {
 		node.Errorf("this scenario cannot fail: give it steps, and one of them an expect")
 	}
-	return s
+	return Scenario{Name: name, Place: node.Place(), policy: policy, steps: steps}
 }
 
+func parseStart(node yamlread.Node) time.Time {
+	text, given := node.Word()
+	if !given {
+		return defaultStart
+	}
+	start, err := time.Parse(time.RFC3339, text)
+	if err != nil || start.Year() < earliestYear || start.Year() > latestYear {
+		node.Errorf("start must be a time with its zone, such as 2027-01-31T23:59:59Z")
+	}
+	return start
+}
+
+// parseStep takes the scenario's start, and as now the time of the last request before this step.
 func parseStep(node yamlread.Node, policy *descriptors.Policy, start, now time.Time) step {
-	fields := node.Fields("request", "as", "at", "times", "every", "cost", "body", "tool_calls", "tool", "response", "expect")
-	s := step{at: now, times: max(1, fields.Get("times").Int(1, maxRepeats)), every: parseDuration(fields.Get("every"))}
+	fields := node.Fields(
+		"request", "as", "at", "times", "every", "cost", "body", "tool_calls", "tool", "response", "expect")
+	s := step{
+		at:    now,
+		times: cmp.Or(fields.Get("times").Int(1, maxTimes), 1),
+		every: parseDuration(fields.Get("every")),
+	}
 	if at := fields.Get("at"); at.Present() {
-		if s.at = start.Add(parseDuration(at)); s.at.Before(now) {
+		s.at = start.Add(parseDuration(at))
+		if s.at.Before(now) {
 			at.Errorf("at counts from the start, and the steps before this one last until %s", now.Sub(start))
 		}
 	}
 	if s.every > store.MaxWindow/time.Duration(s.times) {
 		fields.Get("every").Errorf("this step would last more than ten years")
 	}
-	s.call = simulate.Call{Entries: parseEntries(fields, policy), Body: parseBody(fields)}
-	if cost := fields.Get("cost"); cost.Present() {
-		s.call.Cost = new(cost.Int(0, store.MaxAmount))
-	}
-	response := fields.Get("response").Fields("status", "cost", "after")
-	s.call.Response.Status, s.call.Duration = int(cmp.Or(response.Get("status").Int(100, 599), 200)), parseDuration(response.Get("after"))
-	if cost := response.Get("cost"); cost.Present() && policy.Chain != nil {
-		text := strconv.FormatInt(cost.Int(0, store.MaxAmount), 10)
-		for _, source := range policy.Chain.CostSources {
-			s.call.Response.Costs = append(s.call.Response.Costs, descriptors.Entry{Key: source.Entry(), Value: text})
-		}
-	}
+	s.call = parseCall(fields, policy)
 	s.expectations = parseExpectations(fields.Get("expect"), s.times)
 	return s
 }
@@ -151,44 +145,4 @@ func parseDuration(node yamlread.Node) time.Duration {
 		node.Errorf("%v", err)
 	}
 	return d
-}
-
-func parseEntries(fields yamlread.Fields, policy *descriptors.Policy) (entries descriptors.Entries) {
-	for _, pair := range fields.Get("as").Pairs() {
-		entry, err := policy.Engine.ReadEntry(pair.Name, pair.Value.Text())
-		if err != nil {
-			pair.Key.Errorf("%v", err)
-		}
-		entries = append(entries, entry)
-	}
-	if policy.Chain == nil {
-		fields.Forbid("for a file of descriptors, as: gives the descriptor's entries in order", "request", "body", "tool_calls", "response")
-		return entries
-	}
-	request := fields.Get("request")
-	if entries.Get(descriptors.EntryRouteClass) == "" {
-		request = request.Required("GET /items")
-	}
-	if text, given := request.Word(); given {
-		method, path, _ := strings.Cut(text, " ")
-		if path = strings.TrimSpace(path); !strings.HasPrefix(path, "/") {
-			request.Errorf("a request is a method and a path, such as GET /items")
-		}
-		entries = append(entries, descriptors.Entry{Key: descriptors.EntryMethod, Value: method}, descriptors.Entry{Key: descriptors.EntryPath, Value: path})
-	}
-	// The first value of an entry counts, so this is only a default.
-	return append(entries, descriptors.Entry{Key: policy.Chain.Identity.AddressEntry(), Value: defaultAddress})
-}
-
-func parseBody(fields yamlread.Fields) []byte {
-	if !fields.Get("tool_calls").Present() && !fields.Get("tool").Present() {
-		return []byte(fields.Get("body").Text())
-	}
-	fields.Forbid("tool_calls and tool make the body", "body")
-	name, _ := json.Marshal(fields.Get("tool").Text()) // A string always has a JSON form.
-	message := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":` + string(name) + `}}`
-	if calls := fields.Get("tool_calls").Int(1, maxToolCalls); calls > 1 {
-		return []byte("[" + strings.Repeat(message+",", int(calls)-1) + message + "]")
-	}
-	return []byte(message)
 }

@@ -1,0 +1,64 @@
+package replay
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/internal/tuning/accesslog"
+	"envoy-rls/internal/tuning/simulate"
+)
+
+// emptyBody stands for a body of which the log says nothing.
+var emptyBody descriptors.BodyFacts
+
+// callOf rebuilds a request and its response from a line of the log. A field that cannot be read counts as absent.
+func callOf(fields descriptors.Entries, chain *descriptors.Chain) simulate.Call {
+	call := simulate.Call{
+		Entries:    fields,
+		LoggedBody: parseBody(fields.Get(accesslog.FieldBody)),
+		Duration:   parseMilliseconds(fields.Get(accesslog.FieldDuration)),
+	}
+	call.Response.Status, _ = strconv.Atoi(fields.Get(accesslog.FieldStatus))
+	for _, source := range chain.CostSources {
+		cost := descriptors.Entry{Key: source.Entry(), Value: fields.Get(source.Entry())}
+		call.Response.Costs = append(call.Response.Costs, cost)
+	}
+	if forwardedFor := fields.Get(accesslog.FieldForwardedFor); forwardedFor != "" {
+		address := clientAddress(forwardedFor, chain.Identity.IP.TrustedHops)
+		call.Entries = append(call.Entries, descriptors.Entry{Key: descriptors.EntryRemoteAddress, Value: address})
+	}
+	return call
+}
+
+func parseBody(text string) *descriptors.BodyFacts {
+	if text == "" {
+		return &emptyBody
+	}
+	var body descriptors.BodyFacts
+	if err := json.Unmarshal([]byte(text), &body); err != nil {
+		return &emptyBody
+	}
+	return &body
+}
+
+func parseMilliseconds(text string) time.Duration {
+	milliseconds, err := strconv.ParseUint(text, 10, 32)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(milliseconds) * time.Millisecond
+}
+
+// clientAddress picks from X-Forwarded-For as Envoy does. In a log the list ends with Envoy's own peer, so with one
+// trusted hop the client of "a,b,c" is b. A list that is too short gives the peer.
+func clientAddress(forwardedFor string, trustedHops int) string {
+	addresses := strings.Split(forwardedFor, ",")
+	peer := len(addresses) - 1
+	if trustedHops > peer {
+		return addresses[peer]
+	}
+	return addresses[peer-trustedHops]
+}
