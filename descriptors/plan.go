@@ -4,7 +4,8 @@ import "envoy-rls/store"
 
 // Engine finds the buckets of a policy's requests. Each format of policy has one.
 //
-// Its methods fill a Plan that is empty, and may have room in its slices.
+// Its methods fill a Plan that is empty, and may have room in its slices. Admit is the only step that every format
+// has, so the plans of the others are in the files of ClassEngine.
 type Engine interface {
 	// PlanAdmit finds what a request is charged before it may pass, and what must wait for its body or its end.
 	PlanAdmit(r *Request, gateway Capabilities, plan *Plan)
@@ -26,10 +27,12 @@ type Plan struct {
 	Match
 	// Cost is that of the request as a whole.
 	Cost int64
-	// Buckets are for this step to decide, and Deferred for the later ones.
-	Buckets, Deferred []Bucket
-	Needs             Needs
-	Skipped           []Skip
+	// Buckets are for this step to decide.
+	Buckets []Bucket
+	// Deferred are those that a later step will want. A bucket may be in both: a slot is taken now and released later.
+	Deferred []Bucket
+	Needs    Needs
+	Skipped  []Skip
 
 	// IsUsageRoute is true on the route that the service answers itself.
 	IsUsageRoute bool
@@ -40,6 +43,9 @@ type Plan struct {
 }
 
 // Match is who calls, and which class decides.
+//
+// Say that the class api has the route /v1/* and `anonymous: visitors`. For GET /v1/items, Matched is api. With a
+// token, Class is api too, and without one it is visitors.
 type Match struct {
 	Caller Caller
 	// Class decides the request. It is nil when none matches.

@@ -38,11 +38,12 @@ type Override struct {
 }
 
 // Capabilities says what a gateway can do for a request once it is admitted. The zero value is a gateway that
-// asks once. A limit that needs more of it than it can do is decided at once, as a limit on requests.
+// asks once. Slots are taken with any gateway, and one that never releases them waits for their lease to end.
 type Capabilities struct {
 	// SendsBody means that it hands over the request's body before the application sees it.
+	// Without that, `counts` counts requests, and no request has a `software` or a `redirect_host`.
 	SendsBody bool
-	// FollowsToEnd means that it reports the response.
+	// FollowsToEnd means that it reports the response. Without that, `charge` counts requests.
 	FollowsToEnd bool
 	// Answers means that it can answer the client with what the service gives it, as the usage route needs.
 	Answers bool

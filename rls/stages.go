@@ -2,7 +2,6 @@ package rls
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -23,25 +22,23 @@ func (s *service) decide(ctx context.Context, r *request) (*limiter.Decision, *l
 		return s.limiter.Admit(ctx, &r.Request, descriptors.Capabilities{})
 	}
 
+	// Only the generated chain sends a fingerprint, and only it is sure to come back with a body or a response.
 	r.Fingerprint = r.Entry(chain.EntryChain)
+	var gateway descriptors.Capabilities
+	if r.Fingerprint != "" {
+		gateway = descriptors.FullCapabilities
+	}
+
 	switch chain.Stage(r.Entry(chain.EntryStage)) {
 	case chain.StageGuard:
 		return s.limiter.Guard(ctx, &r.Request)
 	case chain.StageRelease, chain.StageCharge, chain.StageRejected:
 		s.settle(ctx, r.Descriptors)
 		return settled(policy), nil
-	default:
-		r.CredentialRejected = isRejectedJWT(r.Entry(chain.EntryAuthError))
-		return s.limiter.Admit(ctx, &r.Request, capabilitiesOf(&r.Request))
 	}
-}
-
-// capabilitiesOf trusts only the generated chain to come back with a body or a response.
-func capabilitiesOf(r *descriptors.Request) descriptors.Capabilities {
-	if r.Fingerprint == "" {
-		return descriptors.Capabilities{}
-	}
-	return descriptors.FullCapabilities
+	// A call with no stage, or with one that is unknown, asks for a request to be admitted.
+	r.CredentialRejected = isRejectedJWT(r.Entry(chain.EntryAuthError))
+	return s.limiter.Admit(ctx, &r.Request, gateway)
 }
 
 // Envoy's jwt_authn filter gives these messages for a request that has no JWT to reject.
@@ -54,50 +51,48 @@ func isRejectedJWT(message string) bool {
 	return message != "" && message != envoyNoCredential && !strings.HasPrefix(message, envoyOtherCredential)
 }
 
-// ending is one ticket with all that a call says of its request's end.
-type ending struct {
-	ticket  string
-	outcome descriptors.Outcome
-}
-
 // settle takes the call at a request's end. That has a descriptor for each thing to do, so a release and a charge come
 // with the same ticket twice. They are settled together, and the slot is never free before the charge is made.
 func (s *service) settle(ctx context.Context, sent []descriptors.Descriptor) {
-	var endings []ending
+	outcomes := map[string]descriptors.Outcome{}
 	for _, descriptor := range sent {
-		next := endingOf(descriptor.Entries)
-		at := slices.IndexFunc(endings, func(e ending) bool { return e.ticket == next.ticket })
-		switch {
-		case at < 0:
-			endings = append(endings, next)
-		case next.outcome != descriptors.Outcome{}:
-			endings[at] = next
+		entries := descriptor.Entries
+		stage := chain.Stage(entries.Get(chain.EntryStage))
+		key, settles := ticketKeys[stage]
+		if !settles {
+			continue
 		}
+		// A release adds nothing to the outcome, since Settle always releases.
+		text := entries.Get(key)
+		outcome := outcomes[text]
+		switch stage {
+		case chain.StageCharge:
+			outcome.Response = responseOf(entries)
+		case chain.StageRejected:
+			outcome.CredentialRejected = true
+		}
+		outcomes[text] = outcome
 	}
-	for _, end := range endings {
-		if t, err := ticket.Decode(end.ticket, s.limiter); err == nil {
-			s.limiter.Settle(ctx, t, end.outcome)
+	for text, outcome := range outcomes {
+		if t, err := ticket.Decode(text, s.limiter); err == nil {
+			s.limiter.Settle(ctx, t, outcome)
 		}
 	}
 }
 
-// endingOf has no ticket for a descriptor of any other stage.
-func endingOf(entries descriptors.Entries) ending {
-	switch chain.Stage(entries.Get(chain.EntryStage)) {
-	case chain.StageRelease:
-		return ending{ticket: entries.Get(chain.KeyLease)}
-	case chain.StageCharge:
-		status, _ := strconv.Atoi(entries.Get(chain.EntryStatus)) // A request that got no response has none.
-		response := &descriptors.Response{Status: status, Costs: entries}
-		return ending{ticket: entries.Get(chain.KeyCharge), outcome: descriptors.Outcome{Response: response}}
-	case chain.StageRejected:
-		return ending{ticket: entries.Get(chain.KeyGuarded), outcome: descriptors.Outcome{CredentialRejected: true}}
-	default:
-		return ending{}
-	}
+// ticketKeys names the entry in which each of those descriptors has its ticket.
+var ticketKeys = map[chain.Stage]string{
+	chain.StageRelease:  chain.KeyLease,
+	chain.StageCharge:   chain.KeyCharge,
+	chain.StageRejected: chain.KeyGuarded,
 }
 
-// settled is the answer to that call, which Envoy drops.
+func responseOf(entries descriptors.Entries) *descriptors.Response {
+	status, _ := strconv.Atoi(entries.Get(chain.EntryStatus)) // A request that got no response has none.
+	return &descriptors.Response{Status: status, Costs: entries}
+}
+
+// settled is the answer to the call at a request's end, which Envoy drops.
 func settled(policy *descriptors.Policy) *limiter.Decision {
 	return &limiter.Decision{
 		Step: limiter.StepSettle, Domain: policy.Domain, Policy: policy,

@@ -17,7 +17,7 @@ var fallbacks = map[descriptors.FailureMode]store.Fallback{
 }
 
 // count asks the store about the decision's buckets, and gives the decision its verdict.
-// The operation has its deadline and its lease.
+// Here and below, op is what all of a step's operations have in common. Each gets its buckets in ask.
 func (l *Limiter) count(ctx context.Context, d *Decision, op store.Op) {
 	if len(d.Buckets) == 0 {
 		return

@@ -14,12 +14,15 @@ type Decision struct {
 	Domain string
 	// Policy is nil for an unknown domain.
 	Policy *descriptors.Policy
-	// Plan has the caller, the class, and in Buckets one element for each bucket, with its state.
+	// Plan gives the decision its Caller, Class, Cost and Needs, and Buckets: one for each bucket, with its state.
 	descriptors.Plan
+	// Verdict gives it its Reason, Refusing, Quota and RetryAfter.
 	Verdict
+	// Faults gives it its StoreError, CredentialRejected and StaleChain.
 	Faults
 
-	// Final means that no later step can refuse the request, so that this decision is the one to count it by.
+	// Final marks the one decision by which a request is counted: the refusal, or else the last that could have
+	// refused. That of Settle never is.
 	Final bool
 	// Result covers the request's earlier steps too.
 	Result Result
@@ -44,8 +47,8 @@ func (d *Decision) KnownDomain() string {
 type Faults struct {
 	// StoreError is why the shared store did not decide. This replica may have decided in its place.
 	StoreError error
-	// AuthFailed means that the request's credential was rejected.
-	AuthFailed bool
+	// CredentialRejected means that the request's credential failed verification.
+	CredentialRejected bool
 	// StaleChain means that Envoy's filters were generated from another policy.
 	StaleChain bool
 }
@@ -94,6 +97,7 @@ func newDecision(step Step, domain string, policy *descriptors.Policy) *Decision
 }
 
 // Recycle lets a later decision use this one's memory, which is still in the processor's cache. It is optional.
+// Deferred is not used again, since the ticket has it.
 func (d *Decision) Recycle() {
 	*d = Decision{Plan: descriptors.Plan{Buckets: d.Buckets[:0], Skipped: d.Skipped[:0]}}
 	decisions.Put(d)
@@ -107,7 +111,7 @@ func planAdmit(policy *descriptors.Policy, r *descriptors.Request, gateway descr
 	}
 	policy.Engine.PlanAdmit(r, gateway, &d.Plan)
 	d.Reason = reasonOf(&d.Plan)
-	d.AuthFailed = r.CredentialRejected && !d.Caller.Verified
+	d.CredentialRejected = r.CredentialRejected && !d.Caller.Verified
 	d.StaleChain = r.Fingerprint != "" && r.Fingerprint != policy.Fingerprint
 	return d
 }

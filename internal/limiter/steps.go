@@ -50,7 +50,8 @@ func (l *Limiter) guard(
 		classes.PlanGuard(r, &d.Plan)
 		l.count(ctx, d, store.Op{Deadline: deadline})
 	}
-	// Any other reason to refuse is for Admit to give, once it knows the caller.
+	// Any other reason to refuse, such as a limit of 0 or a store that is down, may not hold for a verified caller.
+	// That is for Admit to say.
 	if d.Reason != OverLimit {
 		d.Verdict = Verdict{Reason: Allowed}
 	}
@@ -133,13 +134,14 @@ func (l *Limiter) Settle(ctx context.Context, ticket *Ticket, outcome descriptor
 	if d.Class == nil {
 		return
 	}
-	d.AuthFailed = outcome.CredentialRejected
+	d.CredentialRejected = outcome.CredentialRejected
 	descriptors.PlanSettle(ticket.Buckets, outcome, &d.Plan)
 	l.count(ctx, d, store.Op{Lease: ticket.Lease, Deadline: deadlineOf(ctx)})
 	l.observe(d)
 }
 
-// Refuse takes the place of a step whose call the protocol could not read, or had no room for.
+// Refuse is for a call that the protocol could not read, or had no room for. Whichever step the call was for, its
+// request is counted as one that Admit has refused.
 func (l *Limiter) Refuse(domain string, reason Reason) *Decision {
 	d := newDecision(StepAdmit, domain, l.Policy(domain))
 	d.Reason = reason

@@ -138,7 +138,7 @@ type observed struct {
 type observer struct{ heard []observed }
 
 func (o *observer) Decided(d *Decision) {
-	o.heard = append(o.heard, observed{step: d.Step, final: d.Final, authFailed: d.AuthFailed})
+	o.heard = append(o.heard, observed{step: d.Step, final: d.Final, authFailed: d.CredentialRejected})
 }
 
 func observe(l *Limiter) *observer {

@@ -13,7 +13,8 @@ const noLease store.Lease = 0
 // Ticket is what Guard or Admit leaves for the later steps. A protocol may keep it in memory, or have the gateway
 // carry it to any replica.
 type Ticket struct {
-	// Needs says which later steps the protocol must take. They do not read it.
+	// Needs tells the protocol which later steps to take. The steps themselves go by Buckets, so a protocol that has
+	// the gateway carry the ticket may leave this out.
 	Needs  descriptors.Needs
 	Domain string
 	// Buckets are those that the later steps decide, under their limits as they were at the first.

@@ -3,7 +3,9 @@ package ticket
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
@@ -78,7 +80,19 @@ func unwrap(wrapped []byte) (*envelope, error) {
 	for _, entry := range pairs[1:] {
 		e.addEntry(entry)
 	}
+	if !hasValidNames(&e.ticket) {
+		return nil, errNoTicket
+	}
 	return e, nil
+}
+
+// hasValidNames is true of all that comes from a policy. Only the values of claims may be any bytes.
+func hasValidNames(t *limiter.Ticket) bool {
+	names := []string{t.Domain, t.Quota.Name, t.Class.Matched, t.Class.AlsoMatched}
+	for _, entry := range t.Caller {
+		names = append(names, entry.Key)
+	}
+	return utf8.ValidString(strings.Join(names, " "))
 }
 
 // unpackPairs is nil for a text that ends within a pair.
@@ -110,7 +124,7 @@ func (e *envelope) addEntry(entry descriptors.Entry) {
 }
 
 // replan gives a ticket of the last release all the buckets that its caller has in its classes today.
-// Each step then takes those that are its own.
+// Each step then takes those that are its own. As in that release, a caller who is no longer counted has none.
 func (e *envelope) replan(l *limiter.Limiter) *limiter.Ticket {
 	t := &e.ticket
 	policy := l.Policy(t.Domain)

@@ -17,7 +17,7 @@ func (w *Writer) Decided(d *limiter.Decision) {
 	if errors.Is(d.StoreError, store.ErrOverloaded) {
 		w.Emit(Degraded(d.KnownDomain(), StoreOverloaded), 1)
 	}
-	if d.AuthFailed {
+	if d.CredentialRejected {
 		w.Emit(about(AuthFailed, d), 1)
 	}
 	if d.IdentityMissing {

@@ -29,7 +29,7 @@ func (m *Metrics) countFaults(d *limiter.Decision) {
 	if d.StaleChain {
 		m.staleChain.WithLabelValues(d.KnownDomain()).Inc()
 	}
-	if d.AuthFailed {
+	if d.CredentialRejected {
 		m.authFailures.WithLabelValues(d.KnownDomain()).Inc()
 	}
 	if errors.Is(d.StoreError, store.ErrOverloaded) {
