@@ -31,7 +31,7 @@ func (c Chain) Fingerprint() string {
 	if len(c.BodyHeaders) > 0 {
 		parts = append(parts, listText(c.BodyHeaders, headerText))
 	}
-	if slices.ContainsFunc(id.Claims, jwtclaims.Source.WrapsPlainNames) {
+	if slices.ContainsFunc(id.Claims, jwtclaims.Source.WrapsNamesWithoutColon) {
 		parts = append(parts, "wraps plain names")
 	}
 	sum := sha256.Sum256([]byte(strings.Join(parts, " ")))

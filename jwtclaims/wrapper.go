@@ -16,8 +16,8 @@ func (s Source) IsWrapped() bool {
 	return slices.ContainsFunc(s.Paths, Path.hasColon)
 }
 
-// WrapsPlainNames reports whether one of the claims that are wrapped would not need it by itself.
-func (s Source) WrapsPlainNames() bool {
+// WrapsNamesWithoutColon reports whether one of the claims that are wrapped would not need it by itself.
+func (s Source) WrapsNamesWithoutColon() bool {
 	hasNoColon := func(p Path) bool { return !p.hasColon() }
 	return s.IsWrapped() && slices.ContainsFunc(s.Paths, hasNoColon)
 }

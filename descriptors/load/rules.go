@@ -114,7 +114,7 @@ func (p *ruleParser) parseRule(item yamlread.Fields, path rulePath) *compat.Rule
 		Quota: item.Get("quota_mode").Bool(false),
 	}
 	if metadata := item.Get("metadata"); len(metadata.Pairs()) > 0 {
-		rule.Metadata, _ = metadata.Plain().(map[string]any)
+		rule.Metadata, _ = metadata.Untyped().(map[string]any)
 	}
 	rule.Replaces = parseReplaces(rate.Get("replaces"), rule.Name)
 	if rule.Exact && rule.Quota {

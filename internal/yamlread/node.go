@@ -115,19 +115,19 @@ func (n Node) Items() []Node {
 	return items
 }
 
-// Plain turns a value with no fixed shape into maps, slices, numbers, booleans and strings. A date stays text.
-func (n Node) Plain() any {
+// Untyped turns a value with no fixed shape into maps, slices, numbers, booleans and strings. A date stays text.
+func (n Node) Untyped() any {
 	switch {
 	case n.IsMap():
 		values := map[string]any{}
 		for _, pair := range n.Pairs() {
-			values[pair.Name] = pair.Value.Plain()
+			values[pair.Name] = pair.Value.Untyped()
 		}
 		return values
 	case n.isList():
 		values := make([]any, len(n.node.Content))
 		for i, child := range n.node.Content {
-			values[i] = n.source.wrap(child, n.name).Plain()
+			values[i] = n.source.wrap(child, n.name).Untyped()
 		}
 		return values
 	case n.Present():

@@ -49,12 +49,11 @@ func newReplay(policy *descriptors.Policy, log *accesslog.Log) *replay {
 			unmeasurable[&limit.Spec] = !r.coverageOf(class, limit).isMeasurable
 		}
 	}
-	set := descriptors.NewSet([]*descriptors.Policy{policy}, nil)
-	r.limited = simulate.New(set, policy, simulate.Options{
+	r.limited = simulate.New(policy, simulate.Options{
 		Observer: refusalObserver{replay: r},
 		Waived:   func(b *store.Bucket) bool { return unmeasurable[b.Spec] || r.addressNotLogged(b.Owner) },
 	})
-	r.unlimited = simulate.New(set, policy, simulate.Options{
+	r.unlimited = simulate.New(policy, simulate.Options{
 		Observer: demandObserver{replay: r},
 		Waived:   func(*store.Bucket) bool { return true },
 	})

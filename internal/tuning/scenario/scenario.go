@@ -33,8 +33,7 @@ func (s step) timeOf(index int64) time.Time { return s.at.Add(time.Duration(inde
 
 // Run returns the expectations that do not hold, each at its line.
 func (s *Scenario) Run(ctx context.Context) yamlread.Mistakes {
-	set := descriptors.NewSet([]*descriptors.Policy{s.policy}, nil)
-	gateway := simulate.New(set, s.policy, simulate.Options{})
+	gateway := simulate.New(s.policy, simulate.Options{})
 	var mistakes yamlread.Mistakes
 	for _, step := range s.steps {
 		result := stepResult{counts: map[limiter.Result]int64{}}

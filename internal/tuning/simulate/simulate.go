@@ -46,13 +46,14 @@ type Gateway struct {
 }
 
 // New returns a gateway with all buckets empty.
-func New(set *descriptors.Set, policy *descriptors.Policy, options Options) *Gateway {
+func New(policy *descriptors.Policy, options Options) *Gateway {
 	g := &Gateway{policy: policy}
 	clock := func() time.Time { return g.now }
 	var counts store.Store = memory.New(memory.Options{MaxBytes: math.MaxInt, Clock: clock})
 	if options.Waived != nil {
 		counts = waivingStore{Store: counts, waived: options.Waived}
 	}
+	set := descriptors.NewSet([]*descriptors.Policy{policy}, nil)
 	g.limiter = limiter.New(set, limiter.Options{Store: counts, Observer: options.Observer, Clock: clock})
 	return g
 }
