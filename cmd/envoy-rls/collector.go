@@ -5,16 +5,18 @@ import (
 	"runtime"
 )
 
-// heapHeadroom is garbage that may gather between collections, on top of Go's usual allowance.
-const heapHeadroom = 56 << 20
+// ballastBytes is the garbage that may gather between collections, on top of Go's usual allowance.
+const ballastBytes = 56 * mebibyte
 
-// paceCollector makes collections rare while the heap is small, unless GOGC is set, until release is called.
-// A larger GOGC would do that too, but would also multiply a heap that is large with bodies or buckets.
-// The block is never written, so it takes no memory itself.
-func paceCollector() (release func()) {
-	var block []byte
+// holdBallast makes collections rare while the heap is small, until release is called. Setting GOGC turns it off.
+//
+// Go's own settings cannot do this. A GOGC that saves as much CPU also multiplies a heap that is large with bodies or
+// buckets, and GOMEMLIMIT needs to know how much memory there is. docs/performance.md has the figures.
+// The ballast is never written, so it takes no memory itself.
+func holdBallast() (release func()) {
+	var ballast []byte
 	if os.Getenv("GOGC") == "" {
-		block = make([]byte, heapHeadroom)
+		ballast = make([]byte, ballastBytes)
 	}
-	return func() { runtime.KeepAlive(block) }
+	return func() { runtime.KeepAlive(ballast) }
 }

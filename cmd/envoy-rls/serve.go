@@ -90,8 +90,8 @@ func (f *serveFlags) run(command *cobra.Command, _ []string) error {
 	// A reader of events that goes away must not end the service.
 	signal.Ignore(syscall.SIGPIPE)
 
-	// The headroom counts towards GOMEMLIMIT, and so keeps even the first load clear of the container's limit.
-	releaseHeadroom := paceCollector()
+	// The ballast counts towards GOMEMLIMIT, and so keeps even the first load clear of the container's limit.
+	releaseHeadroom := holdBallast()
 	defer releaseHeadroom()
 	watcher, policies, err := reload.Load(f.policy.path)
 	if err != nil {

@@ -116,7 +116,7 @@ func TestAChargeWhoseReplyIsLostIsReportedAndNotSentAgain(t *testing.T) {
 	slot := bucket(store.InFlight, time.Hour, 1)
 	// A probe may meet the lost reply in place of the charge.
 	var sent int64
-	for len(r.observer.losses()) == 0 && sent < 50 {
+	for len(r.observer.Losses()) == 0 && sent < 50 {
 		r.proxy.DropNextReply()
 		testbed.Equal(t, "the request", r.try(under(store.LocalAlways, costing(5, b), slot)), passes)
 		sent += 5

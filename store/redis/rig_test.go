@@ -52,30 +52,11 @@ type setup struct {
 // losses are amounts by cause.
 type losses map[store.LossCause]int64
 
-// observer also keeps the losses.
-type observer struct {
-	testbed.Observer
-	mu   sync.Mutex
-	lost losses
-}
-
-func (o *observer) Lost(loss store.Loss) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.lost[loss.Cause] += loss.Amount
-}
-
-func (o *observer) losses() losses {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return maps.Clone(o.lost)
-}
-
 // rig is one replica's store, which reaches a single server through a proxy, and a witness that reaches it directly.
 type rig struct {
 	t              *testing.T
 	store, witness *redis.Store
-	observer       *observer
+	observer       *testbed.Observer
 	clock          storetest.Clock
 	server         *testbed.Redis
 	nodes          []*testbed.Redis
@@ -83,14 +64,14 @@ type rig struct {
 }
 
 func newRig(t *testing.T, s setup) *rig {
-	r := &rig{t: t, observer: &observer{lost: losses{}}}
+	r := &rig{t: t, observer: new(testbed.Observer)}
 	var direct resp.Options
 	if s.simulated {
 		r.clock.Set(time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC))
 		direct.Clock = r.clock.Now
 	}
 	if s.cluster {
-		r.nodes = testbed.StartCluster(t, false)
+		r.nodes = testbed.StartCluster(t, testbed.PrimariesOnly)
 		direct.Mode = resp.Cluster
 	} else {
 		r.nodes = []*testbed.Redis{testbed.StartRedis(t, testbed.RedisOptions{})}
@@ -205,7 +186,7 @@ func (r *rig) atOnce(times int, op func(i int) store.Op) (await func() counts) {
 
 func (r *rig) expectLosses(what string, want losses) {
 	r.t.Helper()
-	if got := r.observer.losses(); !maps.Equal(got, want) {
+	if got := r.observer.Losses(); !maps.Equal(got, want) {
 		r.t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -36,7 +36,7 @@ func TestBatchesAgreeWithTheModel(t *testing.T) {
 		})
 	}
 	t.Run("cluster", func(t *testing.T) {
-		url := testbed.StartCluster(t, false)[0].URL()
+		url := testbed.StartCluster(t, testbed.PrimariesOnly)[0].URL()
 		var s *redis.Store
 		const shardsOnANode = 6
 		place := func(b *store.Bucket, node int) { s.Place(b, node*shardsOnANode) }

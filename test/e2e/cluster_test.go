@@ -25,7 +25,7 @@ classes:
       - &daily { shared: daily, per: sub or ip, limit: 1000, window: 1d }
   bulk: { routes: [/bulk], limits: [*daily] }
 `)
-	node := testbed.StartCluster(t, false)[0]
+	node := testbed.StartCluster(t, testbed.PrimariesOnly)[0]
 	flags := []string{"--policy", policy, "--redis-mode", "cluster", "--redis-url", node.URL(), "--store-timeout", "5s"}
 	// Another replica sees the budget spent, so that this one starts with nothing to remember.
 	spending := testbed.Request("test", "path=/bulk sub=spent")

@@ -14,11 +14,20 @@ const (
 	clusterHashSlots = 16384
 )
 
+// ClusterLayout says which nodes a Cluster has.
+type ClusterLayout uint8
+
+// The layouts.
+const (
+	PrimariesOnly ClusterLayout = iota
+	WithReplicas
+)
+
 // StartCluster runs a Redis Cluster, and returns its three primaries, followed by a replica of each if asked.
-func StartCluster(t testing.TB, withReplicas bool) []*Redis {
+func StartCluster(t testing.TB, layout ClusterLayout) []*Redis {
 	t.Helper()
 	replicas := 0
-	if withReplicas {
+	if layout == WithReplicas {
 		replicas = clusterPrimaries
 	}
 	nodes := startClusterNodes(t, clusterPrimaries+replicas)

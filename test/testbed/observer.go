@@ -3,6 +3,7 @@ package testbed
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -89,8 +90,10 @@ func (o *Observer) Operations() int { return read(o, func() int { return o.opera
 // Debts counts the debts that are unpaid.
 func (o *Observer) Debts() int { return read(o, func() int { return o.debts }) }
 
-// Losses spells the amounts by cause, as in "map[stopped:3]".
-func (o *Observer) Losses() string { return read(o, func() string { return fmt.Sprint(o.losses) }) }
+// Losses has the amounts that were lost, by cause.
+func (o *Observer) Losses() map[store.LossCause]int64 {
+	return read(o, func() map[store.LossCause]int64 { return maps.Clone(o.losses) })
+}
 
 // Discards counts the keys that were deleted under the spec of this name.
 func (o *Observer) Discards(name string) int { return read(o, func() int { return o.discards[name] }) }

@@ -110,7 +110,7 @@ func TestAUserWithOnlyTheDocumentedCommandsAndNoTime(t *testing.T) {
 	server.Do(t, user+" +select")
 	runSuite(t, "redis://rls:pw@"+server.Address+"/2", resp.Single)
 
-	nodes := testbed.StartCluster(t, false)
+	nodes := testbed.StartCluster(t, testbed.PrimariesOnly)
 	for _, node := range nodes {
 		node.Do(t, user+" +cluster|slots +command +asking")
 	}
@@ -161,7 +161,7 @@ func TestALostReplyIsNotChargedAgain(t *testing.T) {
 
 func TestOtherShardsEnforceWhileOneIsLost(t *testing.T) {
 	t.Parallel()
-	nodes := testbed.StartCluster(t, true)
+	nodes := testbed.StartCluster(t, testbed.WithReplicas)
 	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster, Timeout: time.Second})
 	// Another replica spends the buckets, so that this one has no refusals to remember.
 	other := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster})
@@ -283,7 +283,7 @@ func TestAServerThatWasGoneForLongIsUsedAtOnce(t *testing.T) {
 
 func TestAFrozenPrimaryIsReplaced(t *testing.T) {
 	t.Parallel()
-	nodes := testbed.StartCluster(t, true)
+	nodes := testbed.StartCluster(t, testbed.WithReplicas)
 	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster, Timeout: resp.DefaultTimeout})
 	buckets := make([]store.Bucket, 40)
 	for i := range buckets {

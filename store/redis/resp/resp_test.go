@@ -50,7 +50,7 @@ func TestSuite(t *testing.T) {
 		runSuite(t, sentinel.URL()+"?master_name=main", resp.Sentinel)
 	})
 	t.Run("cluster", func(t *testing.T) {
-		runSuite(t, testbed.StartCluster(t, false)[0].URL(), resp.Cluster)
+		runSuite(t, testbed.StartCluster(t, testbed.PrimariesOnly)[0].URL(), resp.Cluster)
 	})
 }
 
@@ -120,7 +120,7 @@ func TestASlidingBucketIsBounded(t *testing.T) {
 
 func TestOneClassFillsEveryShard(t *testing.T) {
 	t.Parallel()
-	nodes := testbed.StartCluster(t, false)
+	nodes := testbed.StartCluster(t, testbed.PrimariesOnly)
 	s := open(t, resp.Options{URL: nodes[0].URL(), Mode: resp.Cluster})
 	user := storetest.NewSpec(store.Sliding, time.Minute)
 	org := storetest.NewSpec(store.Sliding, time.Minute)
