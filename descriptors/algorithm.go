@@ -14,6 +14,9 @@ const (
 	AlgorithmInFlight    Algorithm = "in_flight"
 )
 
+// WindowAlgorithms are those that the key `algorithm` may name.
+var WindowAlgorithms = []Algorithm{AlgorithmSliding, AlgorithmFixed, AlgorithmCalendar, AlgorithmTokenBucket}
+
 // StoreAlgorithms has the store's algorithm for each name. That of AlgorithmCalendar depends on the Unit.
 var StoreAlgorithms = map[Algorithm]store.Algorithm{
 	AlgorithmSliding:     store.Sliding,

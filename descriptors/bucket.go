@@ -16,7 +16,7 @@ type Bucket struct {
 	Mode   store.Mode
 	// Descriptor is the index of the descriptor that picked the bucket, where each is matched by itself.
 	Descriptor int
-	// State is the store's answer. A planner leaves it empty.
+	// State is the store's answer. An engine leaves it empty.
 	State store.State
 }
 
@@ -40,9 +40,9 @@ func (b *Bucket) Remaining() int64 { return max(0, b.Capacity()-b.State.Used) }
 // ResetIn is the time until some usage returns, or until the cost fits if that is later.
 func (b *Bucket) ResetIn() time.Duration { return max(b.State.Reset, b.State.Wait) }
 
-// Wait ranks the buckets in which a cost does not fit. A slot may free at any moment, so any window's wait is
+// WaitRank orders the buckets in which a cost does not fit. A slot may free at any moment, so any window's wait is
 // longer, and a cost that will never fit has the longest.
-func (b *Bucket) Wait() time.Duration {
+func (b *Bucket) WaitRank() time.Duration {
 	const forever = time.Duration(math.MaxInt64)
 	switch {
 	case b.State.Wait == store.Never:

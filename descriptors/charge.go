@@ -11,6 +11,12 @@ import (
 	"envoy-rls/store"
 )
 
+// The statuses that a response can have.
+const (
+	LowestStatus  = 100
+	HighestStatus = 599
+)
+
 // Charge says what a response costs: one if it has any of Statuses, or without those whatever Source holds.
 type Charge struct {
 	Source   CostSource

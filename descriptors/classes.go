@@ -9,7 +9,8 @@ import (
 // ClassEngine plans for a policy of classes. It reads all of a request's descriptors as one.
 //
 // Each plan is made in the same order: identify the caller (caller.go), match a class (here), keep the limits that
-// apply (here), and find each one's owner (owner.go). The plan_*.go files say what each step wants of those buckets.
+// apply (skip.go), and find each one's owner (owner.go). The plan_*.go files say what each step wants of those
+// buckets.
 type ClassEngine struct {
 	Chain *Chain
 	// Classes is by name.
@@ -88,29 +89,6 @@ func (m *Match) classes() iter.Seq[*Class] {
 		}
 	}
 }
-
-// skipCause says why a limit does not apply to a caller. With the body, a request may turn out to be a registration.
-func skipCause(limit *Limit, caller *Caller, gateway Capabilities) SkipCause {
-	mayHave := func(name string) bool {
-		if name == PerSoftware || name == PerRedirectHost {
-			return gateway.SendsBody
-		}
-		return AlwaysPresent(name) || caller.Entries.Get(name) != ""
-	}
-	switch {
-	case limit.OnlyWith != "" && !mayHave(limit.OnlyWith):
-		return SkipOnlyWith
-	case !limit.Per.AppliesWith(mayHave):
-		return SkipPer
-	case limit.Amounts[caller.Tier].Unlimited:
-		return SkipUnlimitedTier
-	default:
-		return notSkipped
-	}
-}
-
-// namesOwner reports whether the request has the entries that the limit needs, whether it is counted there or not.
-func (cause SkipCause) namesOwner() bool { return cause == notSkipped || cause == SkipUnlimitedTier }
 
 // bucketOf is the caller's bucket under a limit that applies, as far as it is known without the body.
 func (e *ClassEngine) bucketOf(limit *Limit, caller *Caller) Bucket {

@@ -27,7 +27,8 @@ func hasAmbiguousCredential(entries Entries) bool {
 		return tokensIn(query).count > 0
 	default:
 		tokens := tokensIn(query)
-		return tokens.anyEscapedJWT || tokens.anyJWT && tokens.count > 1
+		hasJWTAmongSeveral := tokens.anyJWT && tokens.count > 1
+		return hasJWTAmongSeveral || tokens.anyEscapedJWT
 	}
 }
 

@@ -32,6 +32,7 @@ func (c Chain) Fingerprint() string {
 		parts = append(parts, listText(c.BodyHeaders, headerText))
 	}
 	if slices.ContainsFunc(id.Claims, jwtclaims.Source.WrapsNamesWithoutColon) {
+		// Such a chain sends a claim in another way than the first release's did. The text is hashed, so it stays.
 		parts = append(parts, "wraps plain names")
 	}
 	sum := sha256.Sum256([]byte(strings.Join(parts, " ")))

@@ -65,16 +65,16 @@ func (l *Limit) IsGuarded() bool {
 	return l.Per.AppliesWith(func(name string) bool { return name == PerIP })
 }
 
-// ModeBefore is the mode for a cost that is asked for before it is spent, and so may be refused.
-func (l *Limit) ModeBefore() store.Mode {
+// ModeIfItFits is the mode that charges a cost only if the request passes.
+func (l *Limit) ModeIfItFits() store.Mode {
 	if l.Shadow {
 		return store.Shadow
 	}
 	return store.Take
 }
 
-// ModeAfter is the mode for a cost that is charged even if it does not fit.
-func (l *Limit) ModeAfter() store.Mode {
+// ModeAlways is the mode that charges a cost even if the request is refused.
+func (l *Limit) ModeAlways() store.Mode {
 	if l.Shadow {
 		return store.Record
 	}

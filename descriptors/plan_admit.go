@@ -60,13 +60,13 @@ func (a *admission) add(b Bucket) {
 	case waitsForResponse:
 		// The cost is not known yet, so the request passes while anything is left.
 		a.plan.Needs.Charge = true
-		a.addOwned(b, 0, b.Limit.ModeBefore())
+		a.addOwned(b, 0, b.Limit.ModeIfItFits())
 	case b.Limit.Charge != nil && a.statesCost:
 		// A gateway that cannot follow a request reports, in a call of its own, what a response has cost.
-		a.addOwned(b, a.plan.Cost, b.Limit.ModeAfter())
+		a.addOwned(b, a.plan.Cost, b.Limit.ModeAlways())
 	default:
 		a.plan.Needs.Release = a.plan.Needs.Release || b.Limit.InFlight()
-		a.addOwned(b, a.plan.Cost, b.Limit.ModeBefore())
+		a.addOwned(b, a.plan.Cost, b.Limit.ModeIfItFits())
 	}
 }
 

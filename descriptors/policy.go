@@ -1,10 +1,10 @@
-// Package descriptors is the policy's model, and the planner that finds which buckets a request touches.
+// Package descriptors is the policy's model, and the engine that finds which buckets a request touches.
 //
 // A loaded Policy never changes, and planning is pure: it reads no store and no clock. The package load builds
 // policies from YAML.
 //
-// Start with policy.go and limit.go for the model, and with request.go and plan.go for what goes into a planner and
-// what comes out. ClassEngine, in classes.go, is the planner for this project's own format.
+// Start with policy.go and limit.go for the model, and with request.go and plan.go for what goes into an engine and
+// what comes out. ClassEngine, in classes.go, is the engine for this project's own format.
 package descriptors
 
 import (
@@ -55,7 +55,7 @@ type Policy struct {
 	Headers     HeaderStyle
 	AuditActors bool
 	// Refusal is for a request in no class.
-	Refusal Refusal
+	Refusal RefusalFormat
 	// NamedClients are the client ids in `callers`, in the order of the file.
 	NamedClients []string
 }
@@ -73,17 +73,17 @@ const (
 	HeadersNone    HeaderStyle = "none"
 )
 
-// Refusal is the format of a refusal's body.
-type Refusal string
+// RefusalFormat is the format of a refusal's body.
+type RefusalFormat string
 
 // The formats.
 const (
-	RefusalProblem Refusal = "problem"
-	RefusalOAuth   Refusal = "oauth"
-	RefusalJSONRPC Refusal = "jsonrpc"
-	RefusalMCP     Refusal = "mcp"
+	RefusalProblem RefusalFormat = "problem"
+	RefusalOAuth   RefusalFormat = "oauth"
+	RefusalJSONRPC RefusalFormat = "jsonrpc"
+	RefusalMCP     RefusalFormat = "mcp"
 	// RefusalBare has no body.
-	RefusalBare Refusal = ""
+	RefusalBare RefusalFormat = ""
 )
 
 // FailureMode is what happens to a request while the store gives no answer.
@@ -108,7 +108,7 @@ type Class struct {
 	// Anonymous takes over when a request has no verified identity.
 	Anonymous      *Class
 	Guard          bool
-	Refusal        Refusal
+	Refusal        RefusalFormat
 	OnStoreFailure FailureMode
 	// Tools gives the cost of a tools/call by the tool's name in lower case.
 	Tools map[string]int64

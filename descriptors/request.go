@@ -52,23 +52,6 @@ type Capabilities struct {
 // FullCapabilities are those of the generated chain.
 var FullCapabilities = Capabilities{SendsBody: true, FollowsToEnd: true, Answers: true}
 
-// BodyFacts is what a request's body holds, as far as limits care. The access log has it in JSON.
-type BodyFacts struct {
-	// Costs has each JSON-RPC method that was looked for, even at 0.
-	Costs map[string]int64 `json:"costs,omitempty"`
-	// ToolCalls is by tool, so that a log can be priced again.
-	ToolCalls     map[string]int64 `json:"tool_calls,omitempty"`
-	Software      string           `json:"software,omitempty"`
-	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
-}
-
-// Response is what a request was answered with, as far as limits care.
-type Response struct {
-	Status int
-	// Costs has each value as the application wrote it, under the name that CostSource.Entry gives.
-	Costs Entries
-}
-
 // Entry returns the first value of key that is not empty, in any descriptor.
 func (r *Request) Entry(key string) string {
 	for i := range r.Descriptors {

@@ -23,6 +23,29 @@ const (
 	SkipReplaced
 )
 
+// skipCause says why a limit does not apply to a caller. With the body, a request may turn out to be a registration.
+func skipCause(limit *Limit, caller *Caller, gateway Capabilities) SkipCause {
+	mayHave := func(name string) bool {
+		if name == PerSoftware || name == PerRedirectHost {
+			return gateway.SendsBody
+		}
+		return AlwaysPresent(name) || caller.Entries.Get(name) != ""
+	}
+	switch {
+	case limit.OnlyWith != "" && !mayHave(limit.OnlyWith):
+		return SkipOnlyWith
+	case !limit.Per.AppliesWith(mayHave):
+		return SkipPer
+	case limit.Amounts[caller.Tier].Unlimited:
+		return SkipUnlimitedTier
+	default:
+		return notSkipped
+	}
+}
+
+// namesOwner reports whether the request has the entries that the limit needs, whether it is counted there or not.
+func (cause SkipCause) namesOwner() bool { return cause == notSkipped || cause == SkipUnlimitedTier }
+
 // Why says a skip's cause in words.
 func (plan *Plan) Why(skip Skip) string {
 	switch skip.Cause {

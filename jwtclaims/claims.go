@@ -1,4 +1,4 @@
-// Package jwtclaims turns a token's claims into a caller, and verifies tokens for gateways that cannot.
+// Package jwtclaims turns a token's claims into entries, and verifies tokens for gateways that cannot.
 package jwtclaims
 
 import (
@@ -16,23 +16,23 @@ type Source struct {
 	Paths []Path
 }
 
-// Caller is the identity that a token proves, by entry name.
-type Caller map[string]string
+// Claims is the identity that a token proves, by entry name.
+type Claims map[string]string
 
-// CallerOf reads a JSON claim set. Values are spelled as Envoy spells them, so both find the same buckets:
+// ClaimsOf reads a JSON claim set. Values are spelled as Envoy spells them, so both find the same buckets:
 // a string as it is, and a number, a boolean or a list as JSON.
-func CallerOf(claims json.RawMessage, sources []Source) Caller {
-	caller := make(Caller, len(sources))
+func ClaimsOf(claims json.RawMessage, sources []Source) Claims {
+	proven := make(Claims, len(sources))
 	for _, source := range sources {
 		for _, path := range source.Paths {
 			value := path.lookUp(claims)
 			if value != "" {
-				caller[source.Entry] = value
+				proven[source.Entry] = value
 				break
 			}
 		}
 	}
-	return caller
+	return proven
 }
 
 // lookUp is empty for a claim that is not there.

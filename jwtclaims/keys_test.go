@@ -40,7 +40,7 @@ func startSlowIssuer(t *testing.T) (*jwtclaims.Verifier, *slowIssuer) {
 	return verifierFor(t, slow), slow
 }
 
-func mustVerify(t *testing.T, verifier *jwtclaims.Verifier, now time.Time, token string) jwtclaims.Caller {
+func mustVerify(t *testing.T, verifier *jwtclaims.Verifier, now time.Time, token string) jwtclaims.Claims {
 	t.Helper()
 	caller, err := verifier.Verify(t.Context(), now, token)
 	if err != nil {

@@ -36,7 +36,7 @@ type Verifier struct {
 }
 
 type verifiedToken struct {
-	caller Caller
+	proven Claims
 	// expires is nil for a token that never does.
 	expires    *jwt.NumericDate
 	issuerKeys *keyCache
@@ -68,7 +68,7 @@ func NewVerifier(issuers []Issuer, sources []Source) *Verifier {
 
 // Verify takes an Authorization header's value, with any scheme or none. The result is shared, and must not be changed.
 // If ctx ends while the token waits for its key, the error is ctx's, and the fetch goes on for later requests.
-func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization string) (Caller, error) {
+func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization string) (Claims, error) {
 	token, err := findToken(authorization)
 	if err != nil {
 		return nil, err
@@ -76,14 +76,14 @@ func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization stri
 	tokenDigest := sha256.Sum256([]byte(token))
 	earlier, found := v.verified.Get(tokenDigest)
 	if found && earlier.stillValid(ctx, now) {
-		return earlier.caller, nil
+		return earlier.proven, nil
 	}
 	result, err := v.verifyAnew(ctx, now, token)
 	if err != nil {
 		return nil, err
 	}
 	v.verified.Add(tokenDigest, result)
-	return result.caller, nil
+	return result.proven, nil
 }
 
 func (v *Verifier) verifyAnew(ctx context.Context, now time.Time, token string) (verifiedToken, error) {
@@ -101,7 +101,7 @@ func (v *Verifier) verifyAnew(ctx context.Context, now time.Time, token string) 
 		return verifiedToken{}, err
 	}
 	return verifiedToken{
-		caller:     CallerOf(claims.raw, v.sources),
+		proven:     ClaimsOf(claims.raw, v.sources),
 		expires:    claims.ExpiresAt,
 		issuerKeys: issuerKeys,
 		keysDigest: keys.digest,

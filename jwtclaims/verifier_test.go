@@ -80,23 +80,23 @@ func TestVerify(t *testing.T) {
 	cases := []struct {
 		name   string
 		header string
-		caller jwtclaims.Caller
+		caller jwtclaims.Claims
 		err    error
 	}{
 		{
 			name:   "plain",
 			header: "bEaReR  " + first.Token(jwt.MapClaims{"sub": "a", "team": []string{"x"}}),
-			caller: jwtclaims.Caller{"sub": "a", "team": `["x"]`},
+			caller: jwtclaims.Claims{"sub": "a", "team": `["x"]`},
 		},
 		{
 			name:   "numbers",
 			header: first.Token(jwt.MapClaims{"sub": 9007199254740993, "org": map[string]int{"team": 7}, "team": "x"}),
-			caller: jwtclaims.Caller{"sub": "9007199254740993", "team": "7"},
+			caller: jwtclaims.Claims{"sub": "9007199254740993", "team": "7"},
 		},
 		{
 			name:   "among other words",
 			header: "Bearer" + first.Token(jwt.MapClaims{"sub": "a"}) + "== x",
-			caller: jwtclaims.Caller{"sub": "a"},
+			caller: jwtclaims.Claims{"sub": "a"},
 		},
 		{name: "two", header: "Bearer " + first.Token(nil) + ",Bearer " + first.Token(nil), err: jwtclaims.ErrSeveral},
 		{name: "opaque", header: "Bearer abc", err: jwtclaims.ErrNotJWT},

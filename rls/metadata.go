@@ -7,7 +7,7 @@ import (
 	"envoy-rls/descriptors"
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
-	"envoy-rls/rls/extauthz"
+	"envoy-rls/rls/bodies"
 	"envoy-rls/rls/ticket"
 	"envoy-rls/rls/wire"
 )
@@ -34,7 +34,7 @@ func (s *service) metadataOf(d *limiter.Decision, t *limiter.Ticket) chainMetada
 	metadata.needs = t.Needs
 	metadata.ticket = ticket.Encode(t, s.limiter)
 	if t.Needs.Body {
-		metadata.lane = extauthz.LaneOf(&d.Caller)
+		metadata.lane = bodies.LaneOf(&d.Caller)
 	}
 	return metadata
 }
@@ -50,17 +50,17 @@ func writeChainMetadata(w *wire.Writer, metadata *chainMetadata) {
 	}
 	if metadata.needs.Body {
 		writeTrue(w, chain.KeyBody)
-		writeText(w, chain.KeyTicket, metadata.ticket)
+		writeText(w, chain.KeyBodyTicket, metadata.ticket)
 		writeText(w, chain.KeyLane, metadata.lane)
 	}
 	if metadata.needs.Release {
-		writeText(w, chain.KeyLease, metadata.ticket)
+		writeText(w, chain.KeyReleaseTicket, metadata.ticket)
 	}
 	if metadata.needs.Charge {
-		writeText(w, chain.KeyCharge, metadata.ticket)
+		writeText(w, chain.KeyChargeTicket, metadata.ticket)
 	}
 	if metadata.needs.Rejection {
-		writeText(w, chain.KeyGuarded, metadata.ticket)
+		writeText(w, chain.KeyGuardTicket, metadata.ticket)
 	}
 	w.Close(nested)
 }

@@ -19,6 +19,7 @@ import (
 
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/bodies"
 	"envoy-rls/rls/calls"
 	"envoy-rls/rls/extauthz"
 )
@@ -62,7 +63,7 @@ func NewServer(l *limiter.Limiter, options Options) *Server {
 		health:    health.NewServer(),
 	}
 	s.rateLimit.register(s.grpc)
-	extauthz.Register(s.grpc, l, observer)
+	extauthz.Register(s.grpc, l, bodies.NewQueues(), observer)
 
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	for _, name := range []string{serviceName, extauthz.ServiceName, compatHealthName} {
@@ -76,7 +77,7 @@ func grpcOptions(options Options) []grpc.ServerOption {
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.NumStreamWorkers(streamWorkers),
-		grpc.StaticStreamWindowSize(extauthz.StreamWindow),
+		grpc.StaticStreamWindowSize(bodies.StreamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
 			MaxConnectionAge:      cmp.Or(options.ConnectionAge, DefaultConnectionAge),

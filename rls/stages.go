@@ -82,9 +82,9 @@ func (s *service) settle(ctx context.Context, sent []descriptors.Descriptor) {
 
 // ticketKeys names the entry in which each of those descriptors has its ticket.
 var ticketKeys = map[chain.Stage]string{
-	chain.StageRelease:  chain.KeyLease,
-	chain.StageCharge:   chain.KeyCharge,
-	chain.StageRejected: chain.KeyGuarded,
+	chain.StageRelease:  chain.KeyReleaseTicket,
+	chain.StageCharge:   chain.KeyChargeTicket,
+	chain.StageRejected: chain.KeyGuardTicket,
 }
 
 func responseOf(entries descriptors.Entries) *descriptors.Response {

@@ -30,12 +30,12 @@ const slotsAndTokens = `
 
 // releaseOf is the descriptor by which the chain gives back the slots of a request that got this reply.
 func releaseOf(admitted testbed.Reply) string {
-	return "stage=release lease=" + metadataText(admitted, chain.KeyLease)
+	return "stage=release lease=" + metadataText(admitted, chain.KeyReleaseTicket)
 }
 
 // chargeOf is the one by which it reports that the response has cost 30.
 func chargeOf(admitted testbed.Reply) string {
-	return "stage=charge status=200 cost.header.x-cost=30 charge=" + metadataText(admitted, chain.KeyCharge)
+	return "stage=charge status=200 cost.header.x-cost=30 charge=" + metadataText(admitted, chain.KeyChargeTicket)
 }
 
 func metadataText(reply testbed.Reply, key string) string {

@@ -5,6 +5,9 @@ import "math/rand/v2"
 // Lease is a random name for one request's slots. Its highest bits say which process gave it out.
 type Lease uint64
 
+// NoLease is that of an operation without slots.
+const NoLease Lease = 0
+
 // requestBits is how many of a lease's bits tell one process's requests apart.
 const requestBits = 48
 

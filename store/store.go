@@ -11,8 +11,9 @@ import (
 type Store interface {
 	// Decide applies op atomically and at most once. A refusal is a Result, and an error means that nothing decided.
 	//
-	// After an error, the Take, Shadow and Tally buckets end up uncharged. The Record and Refund buckets are owed:
-	// they reach the store once it can take them, or else its Observer hears that they are lost.
+	// After an error, the Take, Shadow and Tally buckets end up uncharged, except as LocalInOverload says.
+	// The Record and Refund buckets are owed: they reach the store once it can take them, or else its Observer hears
+	// that they are lost.
 	//
 	// Decide does not abandon an operation when ctx ends, so that the caller always learns of a lease that it took.
 	Decide(ctx context.Context, op Op) (Result, error)
@@ -168,6 +169,7 @@ const (
 )
 
 // FollowsCalendar reports whether windows end at instants that no charge can move.
+// Twin: followsCalendar in store/redis/script/lua/call.lua.
 func (a Algorithm) FollowsCalendar() bool { return a >= Aligned && a <= Year }
 
 // Mode is a bucket's part in a decision.
@@ -188,6 +190,8 @@ const (
 	// Peek is judged like Take, and neither charges nor refuses.
 	Peek
 	// Refund gives back the newest Cost of usage, never below zero, or the operation's lease. It always fits.
+	// It must undo a charge whole, the times at which usage returns included: a Cluster charges first, and refunds
+	// if another shard refuses.
 	Refund
 	// Clear forgets the bucket. It always fits.
 	Clear

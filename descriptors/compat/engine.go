@@ -29,8 +29,8 @@ type Rule struct {
 	// Exact rules charge nothing for a refused request, like the limits of a class. The others charge every request,
 	// as envoyproxy/ratelimit does.
 	Exact bool
-	// Quota rules refuse only when all of a request's quota rules are spent.
-	Quota bool
+	// QuotaMode rules refuse only when all of a request's quota_mode rules are spent.
+	QuotaMode bool
 	// Replaces names the rules that do not count for a request that matches this one.
 	Replaces []string
 	// Metadata holds only values that JSON has.
@@ -117,12 +117,12 @@ func modeOf(rule *Rule, descriptor *descriptors.Descriptor) store.Mode {
 	case descriptor.Refund:
 		return store.Refund
 	case rule.Exact:
-		return rule.Limit.ModeBefore()
-	case rule.Quota:
-		// No quota rule refuses by itself. SpentQuota judges them together.
+		return rule.Limit.ModeIfItFits()
+	case rule.QuotaMode:
+		// No quota_mode rule refuses by itself. SpentQuotaModeRule judges them together.
 		return store.Record
 	default:
-		return rule.Limit.ModeAfter()
+		return rule.Limit.ModeAlways()
 	}
 }
 

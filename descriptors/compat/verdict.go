@@ -7,19 +7,19 @@ import (
 	"envoy-rls/descriptors"
 )
 
-// SpentQuota is for buckets that have their states. If all the quota rules among them are spent, the request is
-// refused, and this is the one that has room again first. Otherwise it is nil.
-func (e *Engine) SpentQuota(buckets []descriptors.Bucket) *descriptors.Bucket {
+// SpentQuotaModeRule is for buckets that have their states. If all the quota_mode rules among them are spent,
+// the request is refused, and this is the one that has room again first. Otherwise it is nil.
+func (e *Engine) SpentQuotaModeRule(buckets []descriptors.Bucket) *descriptors.Bucket {
 	var soonest *descriptors.Bucket
 	for i := range buckets {
 		b := &buckets[i]
-		if !e.ruleOf(b.Limit).Quota {
+		if !e.ruleOf(b.Limit).QuotaMode {
 			continue
 		}
 		if passes(b) {
 			return nil
 		}
-		if soonest == nil || b.Wait() < soonest.Wait() {
+		if soonest == nil || b.WaitRank() < soonest.WaitRank() {
 			soonest = b
 		}
 	}
@@ -31,7 +31,7 @@ func passes(b *descriptors.Bucket) bool { return b.State.Fits || b.State.Unknown
 // Status is the answer for one descriptor of a plan whose buckets have their states.
 //
 // It does not follow the request's verdict: a descriptor within its limit passes though another is refused, and a
-// spent quota rule is over its limit though another lets the request through.
+// spent quota_mode rule is over its limit though another lets the request through.
 func (e *Engine) Status(plan *descriptors.Plan, descriptor int) descriptors.Status {
 	isUnlimited := func(skip descriptors.Skip) bool {
 		return skip.Descriptor == descriptor && skip.Cause == descriptors.SkipUnlimited
@@ -47,8 +47,8 @@ func (e *Engine) Status(plan *descriptors.Plan, descriptor int) descriptors.Stat
 	return descriptors.Status{Passes: true}
 }
 
-// Refusal is the format of a refusal by this bucket, which may be nil. Only an exact rule's has a body.
-func (e *Engine) Refusal(refusing *descriptors.Bucket) descriptors.Refusal {
+// RefusalFormat is that of a refusal by this bucket, which may be nil. Only an exact rule's has a body.
+func (e *Engine) RefusalFormat(refusing *descriptors.Bucket) descriptors.RefusalFormat {
 	if refusing == nil || !e.ruleOf(refusing.Limit).Exact {
 		return descriptors.RefusalBare
 	}

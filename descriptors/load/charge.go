@@ -7,11 +7,6 @@ import (
 	"envoy-rls/internal/yamlread"
 )
 
-const (
-	lowestStatus  = 100
-	highestStatus = 599
-)
-
 // parseCharge also tells the chain where Envoy must look for the cost.
 func (p *domainParser) parseCharge(node yamlread.Node) *descriptors.Charge {
 	const oneSource = "a charge has one of header, metadata and status"
@@ -25,7 +20,8 @@ func (p *domainParser) parseCharge(node yamlread.Node) *descriptors.Charge {
 		Metadata: parseMetadataKey(metadata),
 	}}
 	for _, status := range fields.Get("status").Items() {
-		charge.Statuses = append(charge.Statuses, int(status.Int(lowestStatus, highestStatus)))
+		code := status.Int(descriptors.LowestStatus, descriptors.HighestStatus)
+		charge.Statuses = append(charge.Statuses, int(code))
 	}
 	slices.Sort(charge.Statuses)
 

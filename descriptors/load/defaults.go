@@ -10,7 +10,7 @@ type defaults struct {
 	algorithm descriptors.Algorithm
 	// window is read for each limit, since its meaning depends on the algorithm.
 	window         yamlread.Node
-	refusal        descriptors.Refusal
+	refusal        descriptors.RefusalFormat
 	onStoreFailure descriptors.FailureMode
 }
 
@@ -28,12 +28,10 @@ func parseDefaults(node yamlread.Node) defaults {
 }
 
 func parseAlgorithm(node yamlread.Node, otherwise descriptors.Algorithm) descriptors.Algorithm {
-	return yamlread.Choice(node, otherwise,
-		descriptors.AlgorithmSliding, descriptors.AlgorithmFixed, descriptors.AlgorithmCalendar,
-		descriptors.AlgorithmTokenBucket)
+	return yamlread.Choice(node, otherwise, descriptors.WindowAlgorithms...)
 }
 
-func parseRefusal(node yamlread.Node, otherwise descriptors.Refusal) descriptors.Refusal {
+func parseRefusal(node yamlread.Node, otherwise descriptors.RefusalFormat) descriptors.RefusalFormat {
 	return yamlread.Choice(node, otherwise,
 		descriptors.RefusalProblem, descriptors.RefusalOAuth, descriptors.RefusalJSONRPC, descriptors.RefusalMCP)
 }

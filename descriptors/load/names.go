@@ -24,7 +24,7 @@ var reservedEntries = []string{
 	descriptors.EntryPath, descriptors.EntryRemoteAddress, descriptors.EntryForwardedIP,
 	descriptors.EntryAuthorization, descriptors.EntryHasAuthorization, descriptors.EntryOddAuthorization,
 	chain.EntryChain, chain.EntryStage, chain.EntryStatus, chain.EntryAuthError,
-	chain.KeyLease, chain.KeyGuarded, chain.KeyCharge,
+	chain.KeyReleaseTicket, chain.KeyGuardTicket, chain.KeyChargeTicket,
 	descriptors.PerIP, descriptors.PerAll, descriptors.PerSoftware, descriptors.PerRedirectHost, "or", "and",
 }
 

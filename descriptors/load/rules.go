@@ -109,15 +109,15 @@ func (p *ruleParser) parseRule(item yamlread.Fields, path rulePath) *compat.Rule
 	rate := ruleFields(item.Get("rate_limit"), rateLimitKeys)
 	hasOwnTiming := rate.Get("algorithm").Present() || rate.Get("window").Present()
 	rule := &compat.Rule{
-		Name:  rate.Get("name").Text(),
-		Exact: hasOwnTiming || p.engine.DefaultAlgorithm != "",
-		Quota: item.Get("quota_mode").Bool(false),
+		Name:      rate.Get("name").Text(),
+		Exact:     hasOwnTiming || p.engine.DefaultAlgorithm != "",
+		QuotaMode: item.Get("quota_mode").Bool(false),
 	}
 	if metadata := item.Get("metadata"); len(metadata.Pairs()) > 0 {
 		rule.Metadata, _ = metadata.Untyped().(map[string]any)
 	}
 	rule.Replaces = parseReplaces(rate.Get("replaces"), rule.Name)
-	if rule.Exact && rule.Quota {
+	if rule.Exact && rule.QuotaMode {
 		item.Forbid("it charges refused requests, which a rule with algorithm, window or defaults never does",
 			"quota_mode")
 	}

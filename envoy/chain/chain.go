@@ -11,11 +11,11 @@ type Stage string
 const (
 	// StageGuard asks whether the address may have a credential verified.
 	StageGuard Stage = "guard"
-	// StageRelease gives back the slots of the ticket under KeyLease.
+	// StageRelease gives back the slots of the ticket under KeyReleaseTicket.
 	StageRelease Stage = "release"
-	// StageRejected charges a rejected credential to the buckets of the ticket under KeyGuarded.
+	// StageRejected charges a rejected credential to the buckets of the ticket under KeyGuardTicket.
 	StageRejected Stage = "rejected"
-	// StageCharge charges the response's costs to the buckets of the ticket under KeyCharge.
+	// StageCharge charges the response's costs to the buckets of the ticket under KeyChargeTicket.
 	StageCharge Stage = "charge"
 )
 
@@ -36,18 +36,18 @@ const TicketNamespace = "envoy.filters.http.ratelimit"
 
 // The keys in TicketNamespace. The settle filter sends a ticket back in an entry with the name of its key.
 const (
-	// KeyLease holds the ticket of a request that has taken slots.
-	KeyLease = "lease"
-	// KeyGuarded holds the ticket of a request that has passed a guard.
-	KeyGuarded = "guarded"
-	// KeyCharge holds the ticket of a request whose response is to be charged.
-	KeyCharge = "charge"
+	// KeyReleaseTicket holds the ticket of a request that has taken slots.
+	KeyReleaseTicket = "lease"
+	// KeyGuardTicket holds the ticket of a request that has passed a guard.
+	KeyGuardTicket = "guarded"
+	// KeyChargeTicket holds the ticket of a request whose response is to be charged.
+	KeyChargeTicket = "charge"
 	// KeyDecided is true once the limit filter has been answered, under a policy with a guard.
 	KeyDecided = "decided"
 	// KeyBody is true when the body filter must run.
 	KeyBody = "body"
-	// KeyTicket holds the ticket for the body filter.
-	KeyTicket = "ticket"
+	// KeyBodyTicket holds the ticket for the body filter.
+	KeyBodyTicket = "ticket"
 	// KeyLane says in which lane the caller's bodies wait.
 	KeyLane = "lane"
 )

@@ -20,13 +20,13 @@ const (
 
 // settleFilter makes no call for a request without a ticket, because each of its descriptors requires one.
 func (g generator) settleFilter() proto.Message {
-	release := atStreamEnd(chain.KeyLease, stageEntry(chain.StageRelease))
-	charge := atStreamEnd(chain.KeyCharge, stageEntry(chain.StageCharge))
+	release := atStreamEnd(chain.KeyReleaseTicket, stageEntry(chain.StageRelease))
+	charge := atStreamEnd(chain.KeyChargeTicket, stageEntry(chain.StageCharge))
 	charge.Actions = append(charge.Actions, g.outcomeEntries()...)
 
 	config := g.rateLimitFilter("settle", release, charge)
 	if g.hasGuard() {
-		rejected := atStreamEnd(chain.KeyGuarded, stageEntryIf(chain.StageRejected, celRejectedBeforeLimit))
+		rejected := atStreamEnd(chain.KeyGuardTicket, stageEntryIf(chain.StageRejected, celRejectedBeforeLimit))
 		config.RateLimits = append(config.RateLimits, rejected)
 	}
 	return config

@@ -68,7 +68,7 @@ var backFilters = []filter{
 		name:   "envoy-rls.enforce",
 		note:   "Rejects what looks like a JWT and did not verify. Other credentials pass on.",
 		when:   generator.rejectsInvalidJWTs,
-		config: generator.enforceFilter,
+		config: generator.rejectFilter,
 	},
 	{
 		name:   "envoy-rls.upload",

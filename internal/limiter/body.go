@@ -113,7 +113,7 @@ func repriced(logged *descriptors.BodyFacts, pricing body.Pricing) *descriptors.
 	return &facts
 }
 
-// joinAdmit tells the client of Admit's quota, where that is the one that matters.
+// joinAdmit gives the decision Admit's quota, if that is tighter than its own or keeps the client waiting longer.
 func (d *Decision) joinAdmit(ticket *Ticket) {
 	admitted := ticket.Quota
 	if admitted.Name == "" {
@@ -123,7 +123,8 @@ func (d *Decision) joinAdmit(ticket *Ticket) {
 		d.Quota = admitted
 		return
 	}
-	// This request has paid at Admit, and its retry must find room there too.
+	// A request that Body refuses has already paid at Admit. If that took the last of 10 a minute, the client must
+	// wait for that limit too.
 	holdsRetryLonger := admitted.Remaining < ticket.Cost && admitted.ResetAt.After(d.Quota.ResetAt)
 	if d.Reason == OverLimit && holdsRetryLonger {
 		d.Quota = admitted

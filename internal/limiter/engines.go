@@ -25,10 +25,10 @@ func ruleEngineOf(policy *descriptors.Policy) *compat.Engine {
 	return rules
 }
 
-// spentQuota is the one refusal that the store cannot see coming: that of all quota rules together.
-func spentQuota(policy *descriptors.Policy, buckets []descriptors.Bucket) *descriptors.Bucket {
+// spentQuotaModeRule is the one refusal that the store cannot see coming: that of all such rules together.
+func spentQuotaModeRule(policy *descriptors.Policy, buckets []descriptors.Bucket) *descriptors.Bucket {
 	if rules := ruleEngineOf(policy); rules != nil {
-		return rules.SpentQuota(buckets)
+		return rules.SpentQuotaModeRule(buckets)
 	}
 	return nil
 }
@@ -46,14 +46,14 @@ func (d *Decision) Status(descriptor int) descriptors.Status {
 	return status
 }
 
-// Refusal is the format for a refusal's body.
-func (d *Decision) Refusal() descriptors.Refusal {
+// RefusalFormat is that for a refusal's body.
+func (d *Decision) RefusalFormat() descriptors.RefusalFormat {
 	rules := ruleEngineOf(d.Policy)
 	switch {
 	case d.Policy == nil:
 		return descriptors.RefusalProblem
 	case rules != nil:
-		return rules.Refusal(d.Refusing)
+		return rules.RefusalFormat(d.Refusing)
 	case d.Class == nil:
 		return d.Policy.Refusal
 	default:

@@ -19,14 +19,15 @@ const (
 	unsettledResponses = 2
 )
 
-// awaitSlot asks again for a request that lacks only a slot.
-func (l *Limiter) awaitSlot(ctx context.Context, d *Decision, op store.Op) {
+// retryForSlot asks again for a request that lacks only a slot.
+func (l *Limiter) retryForSlot(ctx context.Context, d *Decision, op store.Op) {
 	if d.Reason != TooManyInFlight {
 		return
 	}
 	again := slices.Clone(d.Buckets)
 	for i := range again {
-		if wasCharged := again[i].Mode == store.Tally || again[i].Mode == store.Record; wasCharged {
+		if again[i].Mode.AlwaysCharges() {
+			// The first try has charged it.
 			again[i].Cost = 0
 		}
 	}
@@ -46,12 +47,12 @@ func (l *Limiter) awaitSlot(ctx context.Context, d *Decision, op store.Op) {
 	}
 }
 
-// awaitResponseCharges pauses when the responses that are not settled yet could fill a limit on statuses.
-func (l *Limiter) awaitResponseCharges(ctx context.Context, d *Decision, op store.Op) {
+// pauseForCharges pauses when the responses that are not settled yet could fill a limit on statuses.
+func (l *Limiter) pauseForCharges(ctx context.Context, d *Decision, op store.Op) {
 	if !d.Needs.Charge {
 		return
 	}
-	// The look includes the other windows, so that a caller who has spent one is refused from memory here too.
+	// The look includes the other windows, so that a remembered refusal on any of them spares this call to Redis.
 	var look []descriptors.Bucket
 	for _, b := range d.Buckets {
 		if b.Mode == store.Take && !b.Limit.InFlight() {

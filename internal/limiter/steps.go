@@ -37,7 +37,7 @@ func (s Step) AsksForRoom() bool { return s == StepAdmit || s == StepBody }
 // If there is a ticket, and the credential is then rejected, Settle charges that budget.
 func (l *Limiter) Guard(ctx context.Context, r *descriptors.Request) (*Decision, *Ticket) {
 	d := l.guard(ctx, l.Policy(r.Domain), r, deadlineOf(ctx))
-	ticket := ticketOf(d, noLease)
+	ticket := ticketOf(d, store.NoLease)
 	l.observe(d)
 	return d, ticket
 }
@@ -81,7 +81,7 @@ func (l *Limiter) Admit(
 
 	d := planAdmit(policy, r, gateway)
 	op := store.Op{Deadline: deadline}
-	l.awaitResponseCharges(ctx, d, op)
+	l.pauseForCharges(ctx, d, op)
 	if d.Needs.Release {
 		op.Lease = store.NewLease()
 	}

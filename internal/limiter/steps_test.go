@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/store"
 	"envoy-rls/test/policytest"
 	"envoy-rls/test/testbed"
 )
@@ -49,7 +50,7 @@ func TestGuardChargesNothingAndLeavesATicket(t *testing.T) {
 	}
 	testbed.Equal(t, "the ticket's limit", ticket.Buckets[0].Limit.Name, "requests")
 	testbed.Equal(t, "needs", ticket.Needs, descriptors.Needs{Rejection: true})
-	testbed.Equal(t, "lease", ticket.Lease, noLease)
+	testbed.Equal(t, "lease", ticket.Lease, store.NoLease)
 }
 
 func TestGuardLeavesNoTicketWhereItHasNothingToCharge(t *testing.T) {

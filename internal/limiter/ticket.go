@@ -7,9 +7,6 @@ import (
 	"envoy-rls/store"
 )
 
-// noLease is the lease of a request that takes no slot.
-const noLease store.Lease = 0
-
 // Ticket is what Guard or Admit leaves for the later steps. A protocol may keep it in memory, or have the gateway
 // carry it to any replica.
 type Ticket struct {
@@ -38,7 +35,7 @@ type Ticket struct {
 type TicketClass struct {
 	Name, Matched, AlsoMatched string
 	// Refusal and OnStoreFailure stand in for the class's own once the policy has lost it.
-	Refusal        descriptors.Refusal
+	Refusal        descriptors.RefusalFormat
 	OnStoreFailure descriptors.FailureMode
 }
 

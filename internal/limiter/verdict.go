@@ -61,7 +61,7 @@ func (d *Decision) judge(result store.Result) {
 		d.Buckets[i].State = result.States[i]
 		d.weigh(&d.Buckets[i])
 	}
-	if spent := spentQuota(d.Policy, d.Buckets); spent != nil {
+	if spent := spentQuotaModeRule(d.Policy, d.Buckets); spent != nil {
 		d.Refusing = longerWait(d.Refusing, spent)
 	}
 	if d.Refusing != nil {
@@ -91,7 +91,7 @@ func (d *Decision) weigh(b *descriptors.Bucket) {
 
 // longerWait takes nil for longest.
 func longerWait(longest, b *descriptors.Bucket) *descriptors.Bucket {
-	if longest == nil || b.Wait() > longest.Wait() {
+	if longest == nil || b.WaitRank() > longest.WaitRank() {
 		return b
 	}
 	return longest

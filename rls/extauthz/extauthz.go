@@ -9,6 +9,7 @@ import (
 
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/bodies"
 	"envoy-rls/rls/calls"
 	"envoy-rls/rls/reply"
 	"envoy-rls/rls/ticket"
@@ -20,36 +21,21 @@ const ServiceName = "envoy.service.auth.v3.Authorization"
 
 const methodName = "Check"
 
-// StreamWindow is how much of a call may arrive before the service asks for it. The rest waits in Envoy.
-// The server must be set to it, or the queues' bounds on memory do not hold.
-const StreamWindow = chain.SmallBody
-
-const mebibyte = 1 << 20
-
-// These bound the memory that bodies take. Small and large ones wait apart, so neither delays the other.
-var (
-	smallBodyLimits = queueLimits{places: 16, lanePlaces: 4, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
-	largeBodyLimits = queueLimits{places: 8, lanePlaces: 2, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
-)
-
 type service struct {
 	limiter  *limiter.Limiter
 	observer calls.Observer
-
-	smallBodies, largeBodies *bodyQueue
+	queues   *bodies.Queues
 }
 
 // Register adds the service to a server whose codec can receive a wire.Message.
-func Register(server grpc.ServiceRegistrar, l *limiter.Limiter, observer calls.Observer) {
-	s := &service{
-		limiter: l, observer: observer,
-		smallBodies: newBodyQueue(smallBodyLimits), largeBodies: newBodyQueue(largeBodyLimits),
-	}
+func Register(server grpc.ServiceRegistrar, l *limiter.Limiter, queues *bodies.Queues, observer calls.Observer) {
+	s := &service{limiter: l, observer: observer, queues: queues}
 	// The method is registered as a stream, so that the handler chooses when the body is received.
 	check := grpc.StreamDesc{StreamName: methodName, Handler: s.check}
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: ServiceName, Streams: []grpc.StreamDesc{check}}, nil)
 }
 
+// check returns an error only for a call that broke off. The body filter fails closed, so that request is refused too.
 func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -59,16 +45,12 @@ func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
 	}()
 	ctx := stream.Context()
 	announced := announcementOf(ctx)
-	queue := s.smallBodies
-	if announced.size > chain.SmallBody {
-		queue = s.largeBodies
-	}
-	turn, err := queue.join(announced.lane, min(announced.size, StreamWindow))
+	turn, err := s.queues.Join(announced.lane, announced.size)
 	if err != nil {
 		return stream.SendMsg(responseTo(s.limiter.Refuse("", limiter.TooManyBodies)))
 	}
-	defer turn.leave()
-	if err := turn.takePlace(ctx); err != nil {
+	defer turn.Leave()
+	if err := turn.TakePlace(ctx); err != nil {
 		return err
 	}
 	var message wire.Message
@@ -78,7 +60,7 @@ func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
 	// A small body needs no place while the store is asked. One that was announced as small may be large all the
 	// same, since a filter before ours can inflate it.
 	if len(message) <= chain.SmallBody {
-		turn.freePlace()
+		turn.FreePlace()
 	}
 
 	call := calls.Start(ServiceName + "/" + methodName)

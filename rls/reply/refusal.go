@@ -67,7 +67,7 @@ func (r *Reply) refuse(d *limiter.Decision) {
 	if d.RetryAfter > 0 {
 		r.addNumber(retryAfter, limiter.CeilSeconds(d.RetryAfter))
 	}
-	format := d.Refusal()
+	format := d.RefusalFormat()
 	if format == descriptors.RefusalBare {
 		return
 	}

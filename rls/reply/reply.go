@@ -89,7 +89,7 @@ func isTooCostlyBatch(d *limiter.Decision) bool {
 func isToolError(d *limiter.Decision) bool {
 	rpc := d.Body.RPC
 	isOneToolCall := rpc != nil && rpc.ID != nil && len(rpc.ToolCalls) > 0
-	return isOneToolCall && d.Refusing != nil && d.Refusal() == descriptors.RefusalMCP
+	return isOneToolCall && d.Refusing != nil && d.RefusalFormat() == descriptors.RefusalMCP
 }
 
 func (r *Reply) add(name, value string) {

@@ -2,8 +2,10 @@ package ticket
 
 import (
 	"encoding/base64"
+	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,7 +54,7 @@ func TestATicketOutsideTheStoresContractIsRefused(t *testing.T) {
 			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Spec.WindowMilliseconds = value },
 		},
 		{
-			field: "algorithm", least: int64(store.Sliding), most: int64(store.InFlight),
+			field: "algorithm", least: int64(store.Sliding), most: int64(store.AlgorithmCount - 1),
 			set: func(m *ticketpb.Ticket, value int64) { m.Buckets[0].Spec.Algorithm = uint32(value) },
 		},
 		{
@@ -86,5 +88,50 @@ func TestATicketThatNoRequestCouldGetIsRefused(t *testing.T) {
 		{name: "an unknown result", edit: func(m *ticketpb.Ticket) { m.Result = "other" }, want: errNoTicket},
 	} {
 		testbed.Equal(t, c.name, decodeEdited(t, c.edit), c.want)
+	}
+}
+
+// A new field of Limit fails here until the ticket carries it, or it is listed as one that only Admit reads.
+func TestATicketCarriesEveryFieldOfALimitThatALaterStepReads(t *testing.T) {
+	onlyForAdmit := []string{"OnlyWith", "Shared", "Amounts"}
+	var limit descriptors.Limit
+	fill(t, reflect.ValueOf(&limit).Elem())
+	limit.Label.Limit = limit.Name
+	l := limiter.New(policytest.Set(t, policytest.WithLimits("{ per: ip, in_flight: 1 }")), limiter.Options{})
+	carried := bucketFromMessage(bucketToMessage(&descriptors.Bucket{Limit: &limit}, l), limit.Label.Domain).Limit
+
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(limit)) {
+		sent := reflect.ValueOf(limit).FieldByIndex(field.Index).Interface()
+		received := reflect.ValueOf(*carried).FieldByIndex(field.Index).Interface()
+		isCarried := reflect.DeepEqual(sent, received)
+		testbed.Equal(t, field.Name+" is carried", isCarried, !slices.Contains(onlyForAdmit, field.Name))
+	}
+}
+
+// fill gives a value, and all that is in it, something else than zero.
+func fill(t *testing.T, value reflect.Value) {
+	switch value.Kind() {
+	case reflect.Struct:
+		for i := range value.NumField() {
+			fill(t, value.Field(i))
+		}
+	case reflect.Pointer:
+		value.Set(reflect.New(value.Type().Elem()))
+		fill(t, value.Elem())
+	case reflect.Slice:
+		value.Set(reflect.MakeSlice(value.Type(), 1, 1))
+		fill(t, value.Index(0))
+	case reflect.Map:
+		value.Set(reflect.MakeMap(value.Type()))
+	case reflect.String:
+		value.SetString("text")
+	case reflect.Bool:
+		value.SetBool(true)
+	case reflect.Int, reflect.Int64:
+		value.SetInt(int64(time.Second))
+	case reflect.Uint8:
+		value.SetUint(1)
+	default:
+		t.Fatalf("fill knows no %s", value.Kind())
 	}
 }

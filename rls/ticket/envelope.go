@@ -13,9 +13,10 @@ import (
 	"envoy-rls/store"
 )
 
-// In a rolling upgrade one request's calls reach replicas of both versions. The last release's tickets name a class
+// In a rolling upgrade one request's calls reach replicas of both versions. The first release's tickets name a class
 // and a caller, and it refuses a request whose ticket it cannot read. So the message travels in an envelope of that
-// release's format, as one more entry, which it passes over. Nothing outside this file knows that format.
+// release's format, as one more entry, which it passes over.
+// This file and replan.go can go once no upgrade may start from that release.
 //
 // An envelope is a head of fixed size, and then packed pairs of strings: the domain with the quota's name, and entries.
 
@@ -41,7 +42,7 @@ var envelopeResults = []limiter.Result{limiter.ResultAllowed, limiter.ResultShad
 type envelope struct {
 	// ticket has no buckets, and of its class only the names that were matched.
 	ticket limiter.Ticket
-	// message is empty when the last release wrote the envelope.
+	// message is empty when the first release wrote the envelope.
 	message string
 }
 
@@ -121,26 +122,4 @@ func (e *envelope) addEntry(entry descriptors.Entry) {
 	default:
 		e.ticket.Caller = append(e.ticket.Caller, entry)
 	}
-}
-
-// replan gives a ticket of the last release all the buckets that its caller has in its classes today.
-// Each step then takes those that are its own. As in that release, a caller who is no longer counted has none.
-func (e *envelope) replan(l *limiter.Limiter) *limiter.Ticket {
-	t := &e.ticket
-	policy := l.Policy(t.Domain)
-	if policy == nil {
-		return t
-	}
-	matched := t.Class
-	for _, name := range []string{matched.AlsoMatched, matched.Matched} {
-		var plan descriptors.Plan
-		request := descriptors.NewRequest(t.Domain, t.Caller.With(descriptors.EntryRouteClass, name))
-		policy.Engine.PlanAdmit(request, descriptors.FullCapabilities, &plan)
-		if plan.Matched != nil && plan.Matched.Name == name {
-			t.Buckets = slices.Concat(plan.Deferred, plan.Buckets, t.Buckets)
-			t.Class = limiter.TicketClassOf(&plan.Match)
-		}
-	}
-	t.Class.AlsoMatched = matched.AlsoMatched
-	return t
 }

@@ -79,7 +79,7 @@ func fromMessage(message *ticketpb.Ticket) *limiter.Ticket {
 		Result: limiter.Result(message.GetResult()), IsUsageRoute: message.GetIsUsageRoute(),
 		Class: limiter.TicketClass{
 			Name: class.GetName(), Matched: class.GetMatched(), AlsoMatched: class.GetAlsoMatched(),
-			Refusal:        descriptors.Refusal(class.GetRefusal()),
+			Refusal:        descriptors.RefusalFormat(class.GetRefusal()),
 			OnStoreFailure: descriptors.FailureMode(class.GetOnStoreFailure()),
 		},
 		Quota: limiter.Quota{

@@ -1,6 +1,10 @@
 package memory
 
-import "envoy-rls/store"
+import (
+	"fmt"
+
+	"envoy-rls/store"
+)
 
 // meter is one bucket's usage under one algorithm. Instants are Unix microseconds.
 // Twin: store/redis/script/lua/meter.lua.
@@ -24,7 +28,9 @@ func newMeter(algorithm store.Algorithm) meter {
 		return &tokenBucket{}
 	case store.InFlight:
 		return &leases{}
-	default:
+	case store.Fixed, store.Aligned, store.Week, store.Month, store.Year:
 		return &counter{}
+	default:
+		panic(fmt.Sprintf("the algorithm %d has no meter", algorithm))
 	}
 }

@@ -30,19 +30,19 @@ func (s *Store) soleShard(op *operation) *shard {
 // The first round has one shard, so that operations that compete for the tightest limit are settled there, and do not
 // each hold a part of what the other needs. Each later round has all shards of one scope.
 func (s *Store) decideAcrossShards(ctx context.Context, op *operation) (store.Result, error) {
-	d := newDecision(s, op)
+	a := newAssembly(s, op)
 	parts := s.inOrderOfAsking(s.split(op))
-	d.ask(parts[:1])
+	a.ask(parts[:1])
 	rest := parts[1:]
 	for len(rest) > 0 {
-		if d.refuseFromMemory() {
+		if a.refuseFromMemory() {
 			break
 		}
-		round := d.nextRound(rest)
-		d.ask(round)
+		round := a.nextRound(rest)
+		a.ask(round)
 		rest = rest[len(round):]
 	}
-	return d.conclude(ctx)
+	return a.conclude(ctx)
 }
 
 // split makes a part for each shard that the operation touches.
@@ -98,8 +98,8 @@ func (p *part) leastCapacity() int64 {
 
 // nextRound is the parts at the front that have one scope.
 // After a refusal it is all of them, since they then take nothing and are asked only for their waits.
-func (d *decision) nextRound(parts []*part) []*part {
-	if d.verdict == store.Refused {
+func (a *assembly) nextRound(parts []*part) []*part {
+	if a.verdict == store.Refused {
 		return parts
 	}
 	scope := parts[0].widestScope()
@@ -112,31 +112,31 @@ func (d *decision) nextRound(parts []*part) []*part {
 }
 
 // ask sends the parts at once, and waits for all their answers.
-func (d *decision) ask(round []*part) {
+func (a *assembly) ask(round []*part) {
 	for _, p := range round {
-		p.op.VerdictSoFar = d.verdict
+		p.op.VerdictSoFar = a.verdict
 		p.shard.submit(p.op)
 	}
 	for _, p := range round {
 		p.answer = <-p.op.answers
-		d.addPart(p)
+		a.addPart(p)
 	}
 }
 
 // refuseFromMemory spares the remaining shards an operation that one shard has refused since it began.
 // It reports whether it did.
-func (d *decision) refuseFromMemory() bool {
+func (a *assembly) refuseFromMemory() bool {
 	changesEvenIfRefused := func(b store.Bucket) bool { return store.Refused.Changes(&b) || b.Mode == store.Clear }
-	if slices.ContainsFunc(d.op.Buckets, changesEvenIfRefused) {
+	if slices.ContainsFunc(a.op.Buckets, changesEvenIfRefused) {
 		return false
 	}
-	if d.verdict == store.Refused {
-		return d.result.Remembered
+	if a.verdict == store.Refused {
+		return a.result.Remembered
 	}
-	refusal, isRefused := d.store.refusals.sinceItBegan(d.op)
+	refusal, isRefused := a.store.refusals.sinceItBegan(a.op)
 	if isRefused {
-		d.result.Remembered = true
-		d.addStates(everyIndex(d.op), d.op.Buckets, refusal)
+		a.result.Remembered = true
+		a.addStates(everyIndex(a.op), a.op.Buckets, refusal)
 	}
 	return isRefused
 }
@@ -160,7 +160,7 @@ func (p *part) refundOfUnwanted(wanted []bool) *part {
 }
 
 // sendRefunds waits for them. One that its shard does not take is owed.
-func (d *decision) sendRefunds(refunds []*part) {
+func (a *assembly) sendRefunds(refunds []*part) {
 	for _, p := range refunds {
 		p.shard.submit(p.op)
 	}
@@ -169,17 +169,17 @@ func (d *decision) sendRefunds(refunds []*part) {
 		if p.answer.err != nil {
 			p.shard.reconcile(p.op, p.answer, wantedOf(p.op, store.Refused.Changes), p.op.Due)
 		} else {
-			d.showRefund(p)
+			a.showRefund(p)
 		}
 	}
 }
 
 // showRefund puts the states after a refund in the result. A bucket that is named twice gets the last in both places.
-func (d *decision) showRefund(p *part) {
+func (a *assembly) showRefund(p *part) {
 	for i, state := range p.answer.result.States {
 		for other, index := range p.indexes {
 			if p.op.Buckets[other].ID == p.op.Buckets[i].ID {
-				d.setState(index, state, p.answer.result.Now)
+				a.setState(index, state, p.answer.result.Now)
 			}
 		}
 	}

@@ -35,9 +35,9 @@ func (s *Store) Decide(ctx context.Context, asked store.Op) (store.Result, error
 		op.recycle()
 		return answer.result, nil
 	}
-	d := newDecision(s, op)
-	d.addPart(&part{shard: sh, op: op, indexes: everyIndex(op), answer: answer})
-	return d.conclude(ctx)
+	a := newAssembly(s, op)
+	a.addPart(&part{shard: sh, op: op, indexes: everyIndex(op), answer: answer})
+	return a.conclude(ctx)
 }
 
 // prepare copies the operation, and gives it a deadline and each bucket its ID.

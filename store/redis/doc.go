@@ -14,7 +14,7 @@
 //  3. The operation joins the queue of its shard. One server is one shard, and a Cluster is sixteen (shard.go).
 //  4. The shard sends all that has queued as one batch, and gives each operation its answer (roundtrip.go).
 //  5. With buckets on several shards, 3 and 4 happen in rounds, for one part of it on each shard (cluster.go).
-//  6. If a shard does not answer, this replica decides in its place where it may (decision.go, local.go).
+//  6. If a shard does not answer, this replica decides in its place where it may (assembly.go, local.go).
 //  7. What the server did is compared with what was decided. Any difference is a debt (reconcile.go).
 //  8. Debts go with a later batch (payment.go).
 //

@@ -85,13 +85,12 @@ func (l *localCounts) lowerTo(b store.Bucket, used int64) {
 	if countsSlots(&b) {
 		return
 	}
-	const noLease = 0
 	b.Mode = store.Peek
-	usedHere := l.apply(context.Background(), noLease, b).States[0].Used
+	usedHere := l.apply(context.Background(), store.NoLease, b).States[0].Used
 	if usedHere > used {
 		b.Mode = store.Refund
 		b.Cost = usedHere - used
-		l.apply(context.Background(), noLease, b)
+		l.apply(context.Background(), store.NoLease, b)
 	}
 }
 

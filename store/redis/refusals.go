@@ -173,8 +173,10 @@ func (r *refusals) hasRefused(buckets []store.Bucket) bool {
 // freshness says whether a snapshot is new enough to stand for the server's answer.
 type freshness func(*snapshot, *store.Bucket) bool
 
-// findRefusal finds a snapshot that refuses the operation. Where that can only give the least wait, as for another
-// cost, the first few in each second go to the server instead. So only a flood gets a wait that is too short.
+// findRefusal finds a snapshot that refuses the operation.
+//
+// A snapshot of a refused cost of 1 proves that a cost of 5 is refused too, but not for how long. A few such
+// operations in each second ask the server. The rest get the shorter wait, so only a flood is told to retry too soon.
 func (r *refusals) findRefusal(op *operation, now time.Time, isFresh freshness) *snapshot {
 	var inexact *snapshot
 	for i := range op.Buckets {
@@ -197,7 +199,7 @@ func (r *refusals) findRefusal(op *operation, now time.Time, isFresh freshness) 
 		return nil
 	}
 	askedInThisSecond := inexact.exactWaits.add(now)
-	if askedInThisSecond <= exactWaitsInSecond {
+	if askedInThisSecond <= maxAsksPerSecond {
 		return nil
 	}
 	return inexact

@@ -45,7 +45,8 @@ func (b *batch) answerOf(op *operation, states []store.State, now time.Time) ans
 	if !b.serverIsFull {
 		return answer{result: result, effect: applied, verdict: verdict}
 	}
-	// A refusal holds on a full server too. A pass does not, since what others have passed since is not there.
+	// A full server has taken no charges since it filled, so its counts are too low. Its refusals hold, and its
+	// passes do not.
 	if result.Admitted && op.hasMode(store.Take, store.Shadow, store.Tally, store.Record) {
 		return answer{err: errFull, effect: refundsOnly}
 	}

@@ -91,7 +91,7 @@ var replacements = []string{
 
 func TestAKeyThatHoldsNoBucketStartsAfreshAndHarmsNoOther(t *testing.T) {
 	r := newRig(t, setup{simulated: true})
-	for algorithm := range store.InFlight + 1 {
+	for algorithm := range store.AlgorithmCount {
 		for _, replacement := range replacements {
 			r.expectFreshStart(algorithm, replacement, store.Take)
 			r.expectFreshStart(algorithm, replacement, store.Clear)

@@ -16,9 +16,9 @@ const (
 	batchBuckets = 512
 	// maxQueued is the most operations that wait for one shard.
 	maxQueued = 16384
-	// The last of this many shares of an operation's time is kept for the reply. One that is sent later would be
-	// answered too late, and take the place of one that would not.
-	timeShares = 4
+	// replyShare is the part of an operation's time that is kept for the reply. An operation that has less left is
+	// not sent, since it would only take the place of one that can still be answered in time.
+	replyShare = 0.25
 )
 
 var (
@@ -84,7 +84,8 @@ func (sh *shard) enqueue(op *operation) error {
 	if timeLeft <= 0 {
 		return errDeadline
 	}
-	op.sendBy = op.Deadline.Add(-timeLeft / timeShares)
+	forReply := time.Duration(float64(timeLeft) * replyShare)
+	op.sendBy = op.Deadline.Add(-forReply)
 
 	sh.mu.Lock()
 	defer sh.mu.Unlock()

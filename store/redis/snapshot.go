@@ -6,8 +6,8 @@ import (
 	"envoy-rls/store"
 )
 
-// exactWaitsInSecond is how often the server is asked about a bucket that will refuse, just to learn the exact wait.
-const exactWaitsInSecond = 8
+// maxAsksPerSecond is how often the server is asked about a bucket that will refuse, just to learn the exact wait.
+const maxAsksPerSecond = 8
 
 var unknownState = store.State{Fits: true, Unknown: true}
 

@@ -119,7 +119,7 @@ func responseField(limit *descriptors.Limit) string {
 	switch {
 	case limit.Charge == nil:
 		return noField
-	case len(limit.Charge.Statuses) > 0:
+	case limit.Charge.ByStatus():
 		return accesslog.FieldStatus
 	default:
 		return limit.Charge.Source.Entry()

@@ -18,9 +18,6 @@ const (
 	maxToolCalls = 10_000
 	// defaultAddress is from the range that is kept for documentation.
 	defaultAddress = "192.0.2.1"
-
-	lowestStatus  = 100
-	highestStatus = 599
 )
 
 // parseCall reads the keys of a step that describe its request and its response.
@@ -41,7 +38,7 @@ func parseCall(fields yamlread.Fields, policy *descriptors.Policy) simulate.Call
 		call.Cost = new(cost.Int(0, store.MaxAmount))
 	}
 	response := fields.Get("response").Fields("status", "cost", "after")
-	status := response.Get("status").Int(lowestStatus, highestStatus)
+	status := response.Get("status").Int(descriptors.LowestStatus, descriptors.HighestStatus)
 	call.Response.Status = cmp.Or(int(status), http.StatusOK)
 	call.Duration = parseDuration(response.Get("after"))
 	call.Response.Costs = parseResponseCost(response.Get("cost"), costEntries)

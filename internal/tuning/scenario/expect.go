@@ -19,9 +19,9 @@ type stepResult struct {
 	last   *limiter.Decision
 }
 
-// numberFacts are the keys of `expect` that take a number. The first three count all of a step's requests, and the
+// numberKeys are the keys of `expect` that take a number. The first three count all of a step's requests, and the
 // others are about its last.
-var numberFacts = map[string]func(stepResult) int64{
+var numberKeys = map[string]func(stepResult) int64{
 	"allowed": func(r stepResult) int64 {
 		return r.counts[limiter.ResultAllowed] + r.counts[limiter.ResultShadowRefused]
 	},
@@ -33,17 +33,17 @@ var numberFacts = map[string]func(stepResult) int64{
 	"status":         func(r stepResult) int64 { return int64(reply.Status(r.last)) },
 }
 
-// wordFacts are the keys of `expect` that take a word. All are about a step's last request.
-var wordFacts = map[string]func(stepResult) string{
+// wordKeys are the keys of `expect` that take a word. All are about a step's last request.
+var wordKeys = map[string]func(stepResult) string{
 	"class":      func(r stepResult) string { return r.last.ClassName() },
 	"tier":       func(r stepResult) string { return r.last.Caller.Tier },
 	"reason":     func(r stepResult) string { return string(r.last.Reason) },
 	"limit_name": func(r stepResult) string { return limitName(r.last) },
 }
 
-func factNames() []string {
-	names := slices.Collect(maps.Keys(numberFacts))
-	names = slices.AppendSeq(names, maps.Keys(wordFacts))
+func expectKeys() []string {
+	names := slices.Collect(maps.Keys(numberKeys))
+	names = slices.AppendSeq(names, maps.Keys(wordKeys))
 	slices.Sort(names)
 	return names
 }
@@ -65,18 +65,18 @@ type expectation struct {
 }
 
 func expectNumber(place yamlread.Place, name string, want int64) expectation {
-	got := func(r stepResult) string { return strconv.FormatInt(numberFacts[name](r), 10) }
+	got := func(r stepResult) string { return strconv.FormatInt(numberKeys[name](r), 10) }
 	return expectation{place: place, name: name, want: strconv.FormatInt(want, 10), got: got}
 }
 
-// parseExpectations reads a map of facts, or one word that is to hold for all the step's requests.
+// parseExpectations reads a map of those keys, or one word that is to hold for all the step's requests.
 func parseExpectations(node yamlread.Node, requests int64) []expectation {
 	if node.Present() && !node.IsMap() {
 		const otherwise = "allowed"
 		name := yamlread.Choice(node, otherwise, "allowed", "refused")
 		return []expectation{expectNumber(node.Place(), name, requests)}
 	}
-	names := factNames()
+	names := expectKeys()
 	fields := node.Fields(names...)
 	var expectations []expectation
 	for _, name := range names {
@@ -89,7 +89,7 @@ func parseExpectations(node yamlread.Node, requests int64) []expectation {
 }
 
 func parseExpectation(name string, value yamlread.Node) expectation {
-	if got, ok := wordFacts[name]; ok {
+	if got, ok := wordKeys[name]; ok {
 		want, _ := value.Word()
 		return expectation{place: value.Place(), name: name, want: want, got: got}
 	}

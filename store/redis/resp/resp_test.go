@@ -88,7 +88,7 @@ func TestStoredLayout(t *testing.T) {
 func TestEveryKeyExpiresAndOutlivesItsUsage(t *testing.T) {
 	server := testbed.StartRedis(t, testbed.RedisOptions{})
 	s := open(t, resp.Options{URL: server.URL(), Options: redis.Options{Prefix: "mine"}})
-	for algorithm := range store.InFlight + 1 {
+	for algorithm := range store.AlgorithmCount {
 		server.Do(t, "FLUSHALL")
 		bucket := store.Bucket{Spec: storetest.NewSpec(algorithm, time.Hour), Limit: 1, Burst: 1, Cost: 1}
 		reset := storetest.Decide(t, s, bucket).States[0].Reset

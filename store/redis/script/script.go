@@ -6,8 +6,8 @@
 //	reply.go   reads what lua/reply.lua writes
 //	script.go  joins the parts in lua/ into one script
 //
-// Start reading the Lua at lua/decide.lua. It and each algorithm have a twin of the same name in store/memory.
-// The keys, and the layouts at the top of the algorithms' files, are stored data: they never change.
+// Start reading the Lua at lua/decide.lua. It and each meter have a twin of the same name in store/memory.
+// The keys, and the layouts at the top of the meters' files, are stored data: they never change.
 package script
 
 import (

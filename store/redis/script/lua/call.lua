@@ -3,6 +3,7 @@
 -- A term that is not late is due after every instant.
 local NOT_LATE <const> = math.huge
 
+-- "0 0 60000 100 100 1 0 0 " takes 1 from a sliding limit of 100 a minute. readTerm names the parts.
 local TERM_PATTERN <const> = '(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d) (%x*)'
 local DUE_NOW <const> = '0'
 local IS_REPEATED <const> = '1'
@@ -35,6 +36,7 @@ local function readTerm(text)
     followLimit = methods.followLimit,
     demand = max(cost, 1),
     waitsForVerdict = mode == TAKE or mode == SHADOW or mode == PEEK,
+    -- Twin: FollowsCalendar in store/store.go.
     followsCalendar = ALIGNED <= algorithm and algorithm <= YEAR,
     verdictIfUnfit = verdictIfUnfit(mode),
     unchargedFrom = unchargedFrom(mode, cost),

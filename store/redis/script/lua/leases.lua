@@ -9,7 +9,8 @@ local SCORE <const> = 2
 local function leasesMethods()
   -- The algorithm.
 
-  -- It deletes only when a lease has expired, since a full server takes any write that follows a deletion.
+  -- A full Redis stops a script only at its first write, and never stops a deletion. So this deletes only when a
+  -- lease has expired, or every call would get past maxmemory.
   local function advance(key, firstExpiry)
     if firstExpiry <= now then
       call('ZREMRANGEBYSCORE', key, '-inf', decimal(now))

@@ -18,6 +18,7 @@
 --   save(meter, term, key)
 --
 -- The twins have no addPast, load or save, since memory is never charged late and has no stored form.
+-- They have advance in place of load, and it does the work of followLimit too.
 
 -- Redis runs the whole script for each call, and so makes each function anew. An algorithm's are made on first use.
 local function newMethods(algorithm)
@@ -27,7 +28,9 @@ local function newMethods(algorithm)
     return tokenBucketMethods()
   elseif algorithm == IN_FLIGHT then
     return leasesMethods()
+  elseif FIXED <= algorithm and algorithm <= YEAR then
+    return counterMethods()
   end
-  return counterMethods()
+  error('the algorithm ' .. algorithm .. ' has no meter')
 end
 

@@ -87,6 +87,7 @@ local function slidingMethods()
     end
     local totalLow = total % BYTE
     local lastLow = last % BYTE
+    -- The four zeros are the high bytes of a total that is small.
     local totalAndLast = char(0, 0, 0, 0, (total - totalLow) / BYTE, totalLow, (last - lastLow) / BYTE, lastLow)
     return packedStamp .. totalAndLast .. sub(log.tail, UNCHANGED_FROM)
   end
@@ -347,7 +348,8 @@ local function slidingMethods()
       return
     end
     call('SETRANGE', key, offsets[last] or offsetOf(last), packTail(log))
-    -- This comes after the write, since a full server would take any write that follows it.
+    -- A full Redis stops a script only at its first write, and never stops PEXPIRE. If that came first, the SETRANGE
+    -- would pass too, and Redis would grow past its maxmemory.
     if log.needsLongerLife then
       call('PEXPIRE', key, lifeOf(log, term.window))
     end

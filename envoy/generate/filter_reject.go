@@ -13,9 +13,10 @@ func (g generator) rejectsInvalidJWTs() bool {
 	return g.verifiesJWTs() && g.Chain.Identity.RejectInvalid
 }
 
-// enforceFilter asks for a valid JWT only of the requests that seem to have one. It comes after the limit filter,
+// rejectFilter is the one that Envoy knows as envoy-rls.enforce.
+// It asks for a valid JWT only of the requests that seem to have one. It comes after the limit filter,
 // so that a request is charged before it is rejected.
-func (g generator) enforceFilter() proto.Message {
+func (g generator) rejectFilter() proto.Message {
 	hasJWT := matchContaining(jwtclaims.Shape)
 
 	inHeader := matchAllPaths()

@@ -1,4 +1,4 @@
-package extauthz
+package bodies
 
 import (
 	"net/netip"

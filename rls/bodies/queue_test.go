@@ -1,4 +1,4 @@
-package extauthz
+package bodies
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-func mustJoin(t *testing.T, q *bodyQueue, lane string, bytes int) *turn {
+func mustJoin(t *testing.T, q *queue, lane string, bytes int) *Turn {
 	t.Helper()
 	joined, err := q.join(lane, bytes)
 	if err != nil {
@@ -20,12 +20,12 @@ func mustJoin(t *testing.T, q *bodyQueue, lane string, bytes int) *turn {
 }
 
 // lineUp starts a call in each of the lanes, in order. A call sends its turn once it has a place.
-func lineUp(t *testing.T, q *bodyQueue, lanes ...string) <-chan *turn {
-	placed := make(chan *turn, len(lanes))
+func lineUp(t *testing.T, q *queue, lanes ...string) <-chan *Turn {
+	placed := make(chan *Turn, len(lanes))
 	for _, lane := range lanes {
 		waiting := mustJoin(t, q, lane, 0)
 		go func() {
-			if err := waiting.takePlace(t.Context()); err == nil {
+			if err := waiting.TakePlace(t.Context()); err == nil {
 				placed <- waiting
 			}
 		}()
@@ -36,13 +36,13 @@ func lineUp(t *testing.T, q *bodyQueue, lanes ...string) <-chan *turn {
 
 func TestLanesTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newBodyQueue(queueLimits{places: 1, lanePlaces: 1})
+		q := newQueue(queueLimits{places: 1, lanePlaces: 1})
 		placed := lineUp(t, q, "a", "a", "a", "b", "b", "c")
 		var order []string
 		for range cap(placed) {
 			next := <-placed
 			order = append(order, next.laneName)
-			next.leave()
+			next.Leave()
 			synctest.Wait()
 		}
 		want := []string{"a", "b", "c", "a", "b", "a"}
@@ -62,7 +62,7 @@ func TestOnlyCallsWithoutALaneMayHoldEveryPlace(t *testing.T) {
 		{lane: noLane, places: 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			q := newBodyQueue(queueLimits{places: 3, lanePlaces: 2})
+			q := newQueue(queueLimits{places: 3, lanePlaces: 2})
 			placed := lineUp(t, q, c.lane, c.lane, c.lane, c.lane)
 			testbed.Equal(t, "places held", len(placed), c.places)
 		})
@@ -71,26 +71,26 @@ func TestOnlyCallsWithoutALaneMayHoldEveryPlace(t *testing.T) {
 
 func TestACallThatGivesUpHoldsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newBodyQueue(queueLimits{places: 1, lanePlaces: 1})
+		q := newQueue(queueLimits{places: 1, lanePlaces: 1})
 		first := <-lineUp(t, q, "a")
 		ctx, cancel := context.WithCancel(t.Context())
 		impatient := mustJoin(t, q, "b", 0)
 		go func() {
-			defer impatient.leave()
-			testbed.Equal(t, "error", impatient.takePlace(ctx), context.Canceled)
+			defer impatient.Leave()
+			testbed.Equal(t, "error", impatient.TakePlace(ctx), context.Canceled)
 		}()
 		synctest.Wait()
 		next := lineUp(t, q, "b")
 		cancel()
 		synctest.Wait()
-		first.leave()
+		first.Leave()
 		synctest.Wait()
 		testbed.Equal(t, "places held", len(next), 1)
 	})
 }
 
 func TestTheBacklogIsBoundedForALaneAndForAll(t *testing.T) {
-	q := newBodyQueue(queueLimits{backlog: 30, laneBacklog: 20})
+	q := newQueue(queueLimits{backlog: 30, laneBacklog: 20})
 	refused := func(lane string) bool {
 		_, err := q.join(lane, 1)
 		return errors.Is(err, errBacklog)
@@ -99,6 +99,6 @@ func TestTheBacklogIsBoundedForALaneAndForAll(t *testing.T) {
 	testbed.Equal(t, "refused by a full lane", refused("a"), true)
 	mustJoin(t, q, "b", 10)
 	testbed.Equal(t, "refused by a full queue", refused("c"), true)
-	first.leave()
+	first.Leave()
 	mustJoin(t, q, "a", 20)
 }

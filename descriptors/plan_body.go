@@ -5,6 +5,16 @@ import "envoy-rls/store"
 // The steps after Admit match nothing again. They plan from the buckets that were deferred, so a request ends in the
 // buckets in which it began, whatever has happened to the policy since.
 
+// BodyFacts is what a request's body holds, as far as limits care. The access log has it in JSON.
+type BodyFacts struct {
+	// Costs has each JSON-RPC method that was looked for, even at 0.
+	Costs map[string]int64 `json:"costs,omitempty"`
+	// ToolCalls is by tool, so that a log can be priced again.
+	ToolCalls     map[string]int64 `json:"tool_calls,omitempty"`
+	Software      string           `json:"software,omitempty"`
+	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
+}
+
 // PlanBody adds the deferred buckets that waited for the body, to a plan that has its caller and its cost.
 func (e *ClassEngine) PlanBody(deferred []Bucket, body *BodyFacts, plan *Plan) {
 	for _, b := range deferred {
@@ -13,11 +23,12 @@ func (e *ClassEngine) PlanBody(deferred []Bucket, body *BodyFacts, plan *Plan) {
 			cost = body.Costs[b.Limit.Counts]
 		}
 		hasNothingToCount := b.Limit.Counts != "" && cost <= 0
-		switch {
-		case !b.Limit.ReadsBody() || hasNothingToCount:
-		case b.Owner.IsKnown():
-			plan.Add(b, cost, b.Limit.ModeBefore())
-		default:
+		if !b.Limit.ReadsBody() || hasNothingToCount {
+			continue
+		}
+		if b.Owner.IsKnown() {
+			plan.Add(b, cost, b.Limit.ModeIfItFits())
+		} else {
 			e.addRegistration(b, cost, body, plan)
 		}
 	}
@@ -32,7 +43,7 @@ func (e *ClassEngine) addRegistration(b Bucket, cost int64, body *BodyFacts, pla
 	for _, host := range hosts {
 		b.Owner = e.ownerOf(b.Limit.Per, &plan.Caller, registration{software: body.Software, redirectHost: host})
 		if b.Owner.IsKnown() {
-			plan.Add(b, cost, b.Limit.ModeBefore())
+			plan.Add(b, cost, b.Limit.ModeIfItFits())
 		}
 	}
 }
@@ -45,29 +56,6 @@ func (e *ClassEngine) PlanUsage(deferred []Bucket, plan *Plan) {
 		}
 		if b.Owner.IsKnown() {
 			plan.Add(b, 0, store.Peek)
-		}
-	}
-}
-
-// Outcome is how a request ended. The zero value is a request that got no response.
-type Outcome struct {
-	Response *Response
-	// CredentialRejected is for a request that passed a guard, and was then turned away for its credential.
-	CredentialRejected bool
-}
-
-// PlanSettle adds what a request's end does to the deferred buckets. Slots are released whatever the outcome.
-func PlanSettle(deferred []Bucket, outcome Outcome, plan *Plan) {
-	for _, b := range deferred {
-		switch {
-		case b.Limit.InFlight():
-			plan.Add(b, 1, store.Refund)
-		case outcome.CredentialRejected && b.Limit.IsGuarded():
-			plan.Add(b, 1, store.Record)
-		case outcome.Response != nil && b.Limit.Charge != nil:
-			if cost := b.Limit.Charge.CostOf(outcome.Response); cost > 0 {
-				plan.Add(b, cost, store.Record)
-			}
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package extauthz
+package bodies
 
 import (
 	"context"
@@ -20,9 +20,9 @@ type queueLimits struct {
 	backlog, laneBacklog int
 }
 
-// bodyQueue hands out places in order of arrival. A lane competes with only as many calls as it may have places,
+// queue hands out places in order of arrival. A lane competes with only as many calls as it may have places,
 // so the lanes take turns, however many calls one of them has waiting.
-type bodyQueue struct {
+type queue struct {
 	limits queueLimits
 	places chan struct{}
 
@@ -37,13 +37,13 @@ type lane struct {
 	calls, backlog int
 }
 
-func newBodyQueue(limits queueLimits) *bodyQueue {
-	return &bodyQueue{limits: limits, places: make(chan struct{}, limits.places), lanes: map[string]*lane{}}
+func newQueue(limits queueLimits) *queue {
+	return &queue{limits: limits, places: make(chan struct{}, limits.places), lanes: map[string]*lane{}}
 }
 
-// turn is one call's stay in a queue. Only the call's own goroutine uses it.
-type turn struct {
-	queue    *bodyQueue
+// Turn is one call's stay in a queue. Only the call's own goroutine uses it.
+type Turn struct {
+	queue    *queue
 	laneName string
 	lane     *lane
 	bytes    int
@@ -52,7 +52,7 @@ type turn struct {
 }
 
 // join adds a call that holds so many bytes while it waits. The caller must leave afterwards, unless it fails.
-func (q *bodyQueue) join(laneName string, bytes int) (*turn, error) {
+func (q *queue) join(laneName string, bytes int) (*Turn, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[laneName]
@@ -68,18 +68,18 @@ func (q *bodyQueue) join(laneName string, bytes int) (*turn, error) {
 	q.backlog += bytes
 	l.backlog += bytes
 	l.calls++
-	return &turn{queue: q, laneName: laneName, lane: l, bytes: bytes}, nil
+	return &Turn{queue: q, laneName: laneName, lane: l, bytes: bytes}, nil
 }
 
-func (q *bodyQueue) placesOf(laneName string) int {
+func (q *queue) placesOf(laneName string) int {
 	if laneName == noLane {
 		return q.limits.places
 	}
 	return q.limits.lanePlaces
 }
 
-// takePlace waits for a place, and fails only when ctx ends.
-func (t *turn) takePlace(ctx context.Context) error {
+// TakePlace waits for a place, and fails only when ctx ends.
+func (t *Turn) TakePlace(ctx context.Context) error {
 	for _, places := range []chan struct{}{t.lane.places, t.queue.places} {
 		select {
 		case places <- struct{}{}:
@@ -91,16 +91,17 @@ func (t *turn) takePlace(ctx context.Context) error {
 	return nil
 }
 
-// freePlace may be called more than once.
-func (t *turn) freePlace() {
+// FreePlace may be called more than once.
+func (t *Turn) FreePlace() {
 	for _, places := range t.held {
 		<-places
 	}
 	t.held = nil
 }
 
-func (t *turn) leave() {
-	t.freePlace()
+// Leave frees the place, if the turn has one, and its share of the backlog.
+func (t *Turn) Leave() {
+	t.FreePlace()
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
