@@ -52,7 +52,7 @@ func isRejectedJWT(message string) bool {
 }
 
 // settle takes the call at a request's end. That has a descriptor for each thing to do, so a release and a charge come
-// with the same ticket twice. They are settled together, and the slot is never free before the charge is made.
+// with the same ticket twice. They are settled together, in one operation of the store.
 func (s *service) settle(ctx context.Context, sent []descriptors.Descriptor) {
 	outcomes := map[string]descriptors.Outcome{}
 	for _, descriptor := range sent {
@@ -74,7 +74,11 @@ func (s *service) settle(ctx context.Context, sent []descriptors.Descriptor) {
 		outcomes[text] = outcome
 	}
 	for text, outcome := range outcomes {
-		if t, err := ticket.Decode(text, s.limiter); err == nil {
+		decode := ticket.Decode
+		if outcome.CredentialRejected {
+			decode = ticket.DecodeGuard
+		}
+		if t, err := decode(text, s.limiter); err == nil {
 			s.limiter.Settle(ctx, t, outcome)
 		}
 	}

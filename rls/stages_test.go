@@ -2,6 +2,7 @@ package rls_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -90,4 +91,13 @@ func TestTheChainsEntriesAreOrdinaryAmongRules(t *testing.T) {
 			testbed.Equal(t, "faults", s.faults.Load(), 0)
 		})
 	}
+}
+
+func TestARequestWithTheLargestClaimsIsStillSettled(t *testing.T) {
+	// As text in a ticket, this is just within the limit on a value.
+	caller := "sub=" + strings.Repeat("x", 190<<10)
+	s := serve(t, classWith(slotsAndTokens))
+	admitted := s.ask("chain=x " + caller)
+	s.expect(s.ask(releaseOf(admitted), chargeOf(admitted)), passesWithoutQuota())
+	policytest.ExpectUsed(t, s.limiter, caller, policytest.Used{"slots": 0, "tokens": 30})
 }

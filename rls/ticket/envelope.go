@@ -16,7 +16,8 @@ import (
 // In a rolling upgrade one request's calls reach replicas of both versions. The first release's tickets name a class
 // and a caller, and it refuses a request whose ticket it cannot read. So the message travels in an envelope of that
 // release's format, as one more entry, which it passes over.
-// This file and replan.go can go once no upgrade may start from that release.
+// Once no upgrade may start from that release, the caller's entries can move into the message, and this file and
+// replan.go can go.
 //
 // An envelope is a head of fixed size, and then packed pairs of strings: the domain with the quota's name, and entries.
 

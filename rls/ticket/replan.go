@@ -7,24 +7,50 @@ import (
 	"envoy-rls/internal/limiter"
 )
 
-// replan gives a ticket of the first release all the buckets that its caller has in its classes today.
-// Each step then takes those that are its own. As in that release, a caller who is no longer counted has none.
-func (e *envelope) replan(l *limiter.Limiter) *limiter.Ticket {
+// replan gives a ticket of the first release the buckets that its caller has in its classes today, as that release
+// would have. So a caller who is no longer counted has none.
+func (e *envelope) replan(issuedBy limiter.Step, l *limiter.Limiter) *limiter.Ticket {
 	t := &e.ticket
 	policy := l.Policy(t.Domain)
 	if policy == nil {
 		return t
 	}
-	matched := t.Class
-	for _, name := range []string{matched.AlsoMatched, matched.Matched} {
+	named := t.Class
+	for _, name := range []string{named.AlsoMatched, named.Matched} {
 		var plan descriptors.Plan
 		request := descriptors.NewRequest(t.Domain, t.Caller.With(descriptors.EntryRouteClass, name))
 		policy.Engine.PlanAdmit(request, descriptors.FullCapabilities, &plan)
-		if plan.Matched != nil && plan.Matched.Name == name {
-			t.Buckets = slices.Concat(plan.Deferred, plan.Buckets, t.Buckets)
-			t.Class = limiter.TicketClassOf(&plan.Match)
+		if plan.Matched == nil || plan.Matched.Name != name {
+			continue
+		}
+		buckets := allBuckets(&plan)
+		if issuedBy == limiter.StepGuard {
+			buckets = guardedAmong(buckets, plan.Class, named.Matched)
+		}
+		t.Buckets = append(buckets, t.Buckets...)
+		t.Class = limiter.TicketClassOf(&plan.Match)
+	}
+	t.Class.AlsoMatched = named.AlsoMatched
+	return t
+}
+
+// allBuckets are in the order of the class's limits. Each later step takes those that are its own.
+func allBuckets(plan *descriptors.Plan) []descriptors.Bucket {
+	planned := slices.Concat(plan.Deferred, plan.Buckets)
+	var buckets []descriptors.Bucket
+	for _, limit := range plan.Class.Limits {
+		at := slices.IndexFunc(planned, func(b descriptors.Bucket) bool { return b.Limit == limit })
+		if at >= 0 {
+			buckets = append(buckets, planned[at])
 		}
 	}
-	t.Class.AlsoMatched = matched.AlsoMatched
-	return t
+	return buckets
+}
+
+// guardedAmong keeps the buckets of a class that Guard would have looked at, on a route of the matched class.
+func guardedAmong(buckets []descriptors.Bucket, class *descriptors.Class, matched string) []descriptors.Bucket {
+	if !class.Guard || class.Name == matched {
+		return nil
+	}
+	return slices.DeleteFunc(buckets, func(b descriptors.Bucket) bool { return !b.Limit.IsGuarded() })
 }

@@ -30,8 +30,17 @@ func Encode(t *limiter.Ticket, l *limiter.Limiter) string {
 	return base64.RawURLEncoding.EncodeToString(wrap(t, message))
 }
 
-// Decode takes the limiter that will get the ticket. The ticket's Needs are not carried.
+// Decode reads a ticket of Admit, for the limiter that will get it. The ticket's Needs are not carried.
 func Decode(text string, l *limiter.Limiter) (*limiter.Ticket, error) {
+	return decode(text, limiter.StepAdmit, l)
+}
+
+// DecodeGuard is Decode for a ticket of Guard.
+func DecodeGuard(text string, l *limiter.Limiter) (*limiter.Ticket, error) {
+	return decode(text, limiter.StepGuard, l)
+}
+
+func decode(text string, issuedBy limiter.Step, l *limiter.Limiter) (*limiter.Ticket, error) {
 	wrapped, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil {
 		return nil, errNoTicket
@@ -41,13 +50,15 @@ func Decode(text string, l *limiter.Limiter) (*limiter.Ticket, error) {
 		return nil, err
 	}
 	if envelope.message == "" {
-		return envelope.replan(l), nil
+		return envelope.replan(issuedBy, l), nil
 	}
 	var message ticketpb.Ticket
 	if proto.Unmarshal([]byte(envelope.message), &message) != nil || !isValid(&message) {
 		return nil, errNoTicket
 	}
-	return fromMessage(&message), nil
+	t := fromMessage(&message)
+	t.Caller = envelope.ticket.Caller
+	return t, nil
 }
 
 func toMessage(t *limiter.Ticket, l *limiter.Limiter) *ticketpb.Ticket {
@@ -64,9 +75,6 @@ func toMessage(t *limiter.Ticket, l *limiter.Limiter) *ticketpb.Ticket {
 	}
 	for i := range t.Buckets {
 		message.Buckets = append(message.Buckets, bucketToMessage(&t.Buckets[i], l))
-	}
-	for _, entry := range t.Caller {
-		message.Caller = append(message.Caller, &ticketpb.Entry{Key: entry.Key, Value: []byte(entry.Value)})
 	}
 	return message
 }
@@ -89,9 +97,6 @@ func fromMessage(message *ticketpb.Ticket) *limiter.Ticket {
 	}
 	for _, bucket := range message.GetBuckets() {
 		t.Buckets = append(t.Buckets, bucketFromMessage(bucket, t.Domain))
-	}
-	for _, entry := range message.GetCaller() {
-		t.Caller = append(t.Caller, descriptors.Entry{Key: entry.GetKey(), Value: string(entry.GetValue())})
 	}
 	return t
 }

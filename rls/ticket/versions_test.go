@@ -7,6 +7,7 @@ import (
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/ticket"
 	"envoy-rls/store"
 	"envoy-rls/store/redis"
 	"envoy-rls/store/redis/resp"
@@ -100,6 +101,8 @@ func (u *upgrade) countsTheBody(t *testing.T) {
 }
 
 func (u *upgrade) chargesTheRejectedCredential(t *testing.T) {
-	u.reader.Settle(t.Context(), decode(t, u.reader, u.tickets.guard), descriptors.Outcome{CredentialRejected: true})
+	guarded, err := ticket.DecodeGuard(u.tickets.guard, u.reader)
+	testbed.NoError(t, err)
+	u.reader.Settle(t.Context(), guarded, descriptors.Outcome{CredentialRejected: true})
 	policytest.ExpectUsed(t, u.writer, "remote_address=192.0.2.1 path=/tools", policytest.Used{"ip_1h": 1})
 }

@@ -22,7 +22,8 @@ const (
 )
 
 // Ticket is limiter.Ticket as a gateway carries it. During an upgrade replicas of two releases read each other's,
-// so fields are only ever added.
+// so fields are only ever added. Every string is from the policy, and so valid UTF-8. The caller's entries, which may
+// be any bytes, are beside the message in its envelope.
 type Ticket struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Domain        string                 `protobuf:"bytes,1,opt,name=domain,proto3" json:"domain,omitempty"`
@@ -30,10 +31,9 @@ type Ticket struct {
 	Lease         uint64                 `protobuf:"fixed64,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	Cost          int64                  `protobuf:"varint,4,opt,name=cost,proto3" json:"cost,omitempty"`
 	Class         *Class                 `protobuf:"bytes,5,opt,name=class,proto3" json:"class,omitempty"`
-	Caller        []*Entry               `protobuf:"bytes,6,rep,name=caller,proto3" json:"caller,omitempty"`
-	Quota         *Quota                 `protobuf:"bytes,7,opt,name=quota,proto3" json:"quota,omitempty"`
-	Result        string                 `protobuf:"bytes,8,opt,name=result,proto3" json:"result,omitempty"`
-	IsUsageRoute  bool                   `protobuf:"varint,9,opt,name=is_usage_route,json=isUsageRoute,proto3" json:"is_usage_route,omitempty"`
+	Quota         *Quota                 `protobuf:"bytes,6,opt,name=quota,proto3" json:"quota,omitempty"`
+	Result        string                 `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	IsUsageRoute  bool                   `protobuf:"varint,8,opt,name=is_usage_route,json=isUsageRoute,proto3" json:"is_usage_route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,13 +99,6 @@ func (x *Ticket) GetCost() int64 {
 func (x *Ticket) GetClass() *Class {
 	if x != nil {
 		return x.Class
-	}
-	return nil
-}
-
-func (x *Ticket) GetCaller() []*Entry {
-	if x != nil {
-		return x.Caller
 	}
 	return nil
 }
@@ -529,59 +522,6 @@ func (x *Class) GetOnStoreFailure() string {
 	return ""
 }
 
-type Entry struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// A claim need not be valid UTF-8. Every string in a ticket is from the policy, and so is.
-	Value         []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Entry) Reset() {
-	*x = Entry{}
-	mi := &file_ticket_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Entry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Entry) ProtoMessage() {}
-
-func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_ticket_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
-func (*Entry) Descriptor() ([]byte, []int) {
-	return file_ticket_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Entry) GetKey() string {
-	if x != nil {
-		return x.Key
-	}
-	return ""
-}
-
-func (x *Entry) GetValue() []byte {
-	if x != nil {
-		return x.Value
-	}
-	return nil
-}
-
 type Quota struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
 	Name                  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -594,7 +534,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_ticket_proto_msgTypes[7]
+	mi := &file_ticket_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +546,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_ticket_proto_msgTypes[7]
+	mi := &file_ticket_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +559,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_ticket_proto_rawDescGZIP(), []int{7}
+	return file_ticket_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Quota) GetName() string {
@@ -654,17 +594,16 @@ var File_ticket_proto protoreflect.FileDescriptor
 
 const file_ticket_proto_rawDesc = "" +
 	"\n" +
-	"\fticket.proto\x12\x10envoy_rls.ticket\"\xcb\x02\n" +
+	"\fticket.proto\x12\x10envoy_rls.ticket\"\x9a\x02\n" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x122\n" +
 	"\abuckets\x18\x02 \x03(\v2\x18.envoy_rls.ticket.BucketR\abuckets\x12\x14\n" +
 	"\x05lease\x18\x03 \x01(\x06R\x05lease\x12\x12\n" +
 	"\x04cost\x18\x04 \x01(\x03R\x04cost\x12-\n" +
-	"\x05class\x18\x05 \x01(\v2\x17.envoy_rls.ticket.ClassR\x05class\x12/\n" +
-	"\x06caller\x18\x06 \x03(\v2\x17.envoy_rls.ticket.EntryR\x06caller\x12-\n" +
-	"\x05quota\x18\a \x01(\v2\x17.envoy_rls.ticket.QuotaR\x05quota\x12\x16\n" +
-	"\x06result\x18\b \x01(\tR\x06result\x12$\n" +
-	"\x0eis_usage_route\x18\t \x01(\bR\fisUsageRoute\"\xd6\x01\n" +
+	"\x05class\x18\x05 \x01(\v2\x17.envoy_rls.ticket.ClassR\x05class\x12-\n" +
+	"\x05quota\x18\x06 \x01(\v2\x17.envoy_rls.ticket.QuotaR\x05quota\x12\x16\n" +
+	"\x06result\x18\a \x01(\tR\x06result\x12$\n" +
+	"\x0eis_usage_route\x18\b \x01(\bR\fisUsageRoute\"\xd6\x01\n" +
 	"\x06Bucket\x12\x0e\n" +
 	"\x02id\x18\x01 \x03(\x06R\x02id\x12\x1d\n" +
 	"\n" +
@@ -697,10 +636,7 @@ const file_ticket_proto_rawDesc = "" +
 	"\amatched\x18\x02 \x01(\tR\amatched\x12!\n" +
 	"\falso_matched\x18\x03 \x01(\tR\valsoMatched\x12\x18\n" +
 	"\arefusal\x18\x04 \x01(\tR\arefusal\x12(\n" +
-	"\x10on_store_failure\x18\x05 \x01(\tR\x0eonStoreFailure\"/\n" +
-	"\x05Entry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\x87\x01\n" +
+	"\x10on_store_failure\x18\x05 \x01(\tR\x0eonStoreFailure\"\x87\x01\n" +
 	"\x05Quota\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x03R\x05limit\x12\x1c\n" +
@@ -719,7 +655,7 @@ func file_ticket_proto_rawDescGZIP() []byte {
 	return file_ticket_proto_rawDescData
 }
 
-var file_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_ticket_proto_goTypes = []any{
 	(*Ticket)(nil), // 0: envoy_rls.ticket.Ticket
 	(*Bucket)(nil), // 1: envoy_rls.ticket.Bucket
@@ -727,22 +663,20 @@ var file_ticket_proto_goTypes = []any{
 	(*Limit)(nil),  // 3: envoy_rls.ticket.Limit
 	(*Charge)(nil), // 4: envoy_rls.ticket.Charge
 	(*Class)(nil),  // 5: envoy_rls.ticket.Class
-	(*Entry)(nil),  // 6: envoy_rls.ticket.Entry
-	(*Quota)(nil),  // 7: envoy_rls.ticket.Quota
+	(*Quota)(nil),  // 6: envoy_rls.ticket.Quota
 }
 var file_ticket_proto_depIdxs = []int32{
 	1, // 0: envoy_rls.ticket.Ticket.buckets:type_name -> envoy_rls.ticket.Bucket
 	5, // 1: envoy_rls.ticket.Ticket.class:type_name -> envoy_rls.ticket.Class
-	6, // 2: envoy_rls.ticket.Ticket.caller:type_name -> envoy_rls.ticket.Entry
-	7, // 3: envoy_rls.ticket.Ticket.quota:type_name -> envoy_rls.ticket.Quota
-	2, // 4: envoy_rls.ticket.Bucket.spec:type_name -> envoy_rls.ticket.Spec
-	3, // 5: envoy_rls.ticket.Bucket.limit:type_name -> envoy_rls.ticket.Limit
-	4, // 6: envoy_rls.ticket.Limit.charge:type_name -> envoy_rls.ticket.Charge
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 2: envoy_rls.ticket.Ticket.quota:type_name -> envoy_rls.ticket.Quota
+	2, // 3: envoy_rls.ticket.Bucket.spec:type_name -> envoy_rls.ticket.Spec
+	3, // 4: envoy_rls.ticket.Bucket.limit:type_name -> envoy_rls.ticket.Limit
+	4, // 5: envoy_rls.ticket.Limit.charge:type_name -> envoy_rls.ticket.Charge
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_ticket_proto_init() }
@@ -756,7 +690,7 @@ func file_ticket_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ticket_proto_rawDesc), len(file_ticket_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
