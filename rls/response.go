@@ -30,8 +30,8 @@ const (
 	limitMultiplier wire.Number = 4
 )
 
-// usualResponseBytes has room for a pass with its headers.
-const usualResponseBytes = 128
+// usualResponseBytes has room for a pass with its status and headers.
+const usualResponseBytes = 160
 
 func encodeResponse(d *limiter.Decision, descriptorCount int, metadata *chainMetadata) wire.Message {
 	w := make(wire.Writer, 0, usualResponseBytes)
@@ -63,7 +63,7 @@ func codeOf(passes bool) uint64 {
 }
 
 func writeReply(w *wire.Writer, r reply.Reply) {
-	for _, header := range r.Headers {
+	for _, header := range r.Headers() {
 		nested := w.Open(responseHeaders)
 		w.String(wire.HeaderKey, header.Name)
 		w.String(wire.HeaderValue, header.Value)

@@ -30,7 +30,7 @@ func responseTo(d *limiter.Decision) *authv3.CheckResponse {
 }
 
 func permission(r reply.Reply) *authv3.CheckResponse {
-	permitted := &authv3.OkHttpResponse{ResponseHeadersToAdd: headerOptions(r.Headers)}
+	permitted := &authv3.OkHttpResponse{ResponseHeadersToAdd: headerOptions(r.Headers())}
 	return &authv3.CheckResponse{
 		Status:       &status.Status{Code: int32(codes.OK)},
 		HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: permitted},
@@ -40,7 +40,7 @@ func permission(r reply.Reply) *authv3.CheckResponse {
 func denial(r reply.Reply) *authv3.CheckResponse {
 	denied := &authv3.DeniedHttpResponse{
 		Status:  &typev3.HttpStatus{Code: typev3.StatusCode(r.Status)},
-		Headers: headerOptions(r.Headers),
+		Headers: headerOptions(r.Headers()),
 		Body:    r.Body,
 	}
 	return &authv3.CheckResponse{

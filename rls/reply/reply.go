@@ -16,11 +16,17 @@ import (
 // For one that goes on to the application, it has only the headers to add to the response.
 type Reply struct {
 	// Stops means that the request is refused, or that the service answers it.
-	Stops   bool
-	Status  int
-	Headers []Header
-	Body    string
+	Stops  bool
+	Status int
+	Body   string
+
+	// The headers are in an array, so that a reply to a request that passes costs no allocation for them.
+	headers     [mostHeaders]Header
+	headerCount int
 }
+
+// Headers are in the order in which to send them.
+func (r *Reply) Headers() []Header { return r.headers[:r.headerCount] }
 
 // Header is one response header.
 type Header struct {
@@ -54,12 +60,14 @@ func To(d *limiter.Decision) Reply {
 // ToPanic refuses a request that met a fault in the service. A gRPC error would let it pass, and a client that could
 // cause the fault would then have no limit.
 func ToPanic() Reply {
-	return Reply{
-		Stops:   true,
-		Status:  http.StatusServiceUnavailable,
-		Headers: []Header{{Name: retryAfter, Value: "1"}, {Name: contentType, Value: "text/plain"}},
-		Body:    "Rate limits could not be checked. Retry in 1 second.",
+	r := Reply{
+		Stops:  true,
+		Status: http.StatusServiceUnavailable,
+		Body:   "Rate limits could not be checked. Retry in 1 second.",
 	}
+	r.add(retryAfter, "1")
+	r.add(contentType, "text/plain")
+	return r
 }
 
 // Status is the HTTP status for a decision. Behind ratelimit.v3 the gateway chooses that itself.
@@ -93,10 +101,8 @@ func isToolError(d *limiter.Decision) bool {
 }
 
 func (r *Reply) add(name, value string) {
-	if r.Headers == nil {
-		r.Headers = make([]Header, 0, mostHeaders)
-	}
-	r.Headers = append(r.Headers, Header{Name: name, Value: value})
+	r.headers[r.headerCount] = Header{Name: name, Value: value}
+	r.headerCount++
 }
 
 func (r *Reply) addNumber(name string, value int64) { r.add(name, strconv.FormatInt(value, 10)) }
