@@ -42,6 +42,8 @@ soak: $(NEEDED_TOOLS:%=.tools/bin/%)
 	go test -C test/e2e -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds . \
 		-faults.duration $(SOAK_TIME) -faults.seed $(SOAK_SEED)
 
+# Each checkout has its own cache. A shared one names the files of other checkouts, and fails once those are gone.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint: .tools/bin/golangci-lint
 	for module in $(MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && '$(CURDIR)/.tools/bin/golangci-lint' run) || exit; \
