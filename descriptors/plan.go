@@ -86,8 +86,12 @@ type Needs struct {
 	Rejection bool
 }
 
-// Add gives the plan a bucket with this cost and mode, unless it has that bucket already.
-func (plan *Plan) Add(b Bucket, cost int64, mode store.Mode) {
+// add gives the plan a bucket with this cost and mode. It passes over one that the plan has already, and one whose
+// owner is not known, since the store could not find that.
+func (plan *Plan) add(b Bucket, cost int64, mode store.Mode) {
+	if !b.Owner.IsKnown() {
+		return
+	}
 	b.Cost = cost
 	b.Mode = mode
 	plan.Buckets = appendOnce(plan.Buckets, b)

@@ -54,26 +54,19 @@ func (a *admission) add(b Bucket) {
 	case a.isRefund && b.Limit.InFlight():
 		// Only its ticket gives a slot back.
 	case a.isRefund:
-		a.addOwned(b, a.plan.Cost, store.Refund)
+		a.plan.add(b, a.plan.Cost, store.Refund)
 	case waitsForBody:
 		a.plan.Needs.Body = true
 	case waitsForResponse:
 		// The cost is not known yet, so the request passes while anything is left.
 		a.plan.Needs.Charge = true
-		a.addOwned(b, 0, b.Limit.ModeIfItFits())
+		a.plan.add(b, 0, b.Limit.ModeIfItFits())
 	case b.Limit.Charge != nil && a.statesCost:
 		// A gateway that cannot follow a request reports, in a call of its own, what a response has cost.
-		a.addOwned(b, a.plan.Cost, b.Limit.ModeAlways())
+		a.plan.add(b, a.plan.Cost, b.Limit.ModeAlways())
 	default:
 		a.plan.Needs.Release = a.plan.Needs.Release || b.Limit.InFlight()
-		a.addOwned(b, a.plan.Cost, b.Limit.ModeIfItFits())
-	}
-}
-
-// addOwned passes over a bucket whose owner only the body could name.
-func (a *admission) addOwned(b Bucket, cost int64, mode store.Mode) {
-	if b.Owner.IsKnown() {
-		a.plan.Add(b, cost, mode)
+		a.plan.add(b, a.plan.Cost, b.Limit.ModeIfItFits())
 	}
 }
 

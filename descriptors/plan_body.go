@@ -27,7 +27,7 @@ func (e *ClassEngine) PlanBody(deferred []Bucket, body *BodyFacts, plan *Plan) {
 			continue
 		}
 		if b.Owner.IsKnown() {
-			plan.Add(b, cost, b.Limit.ModeIfItFits())
+			plan.add(b, cost, b.Limit.ModeIfItFits())
 		} else {
 			e.addRegistration(b, cost, body, plan)
 		}
@@ -42,9 +42,7 @@ func (e *ClassEngine) addRegistration(b Bucket, cost int64, body *BodyFacts, pla
 	}
 	for _, host := range hosts {
 		b.Owner = e.ownerOf(b.Limit.Per, &plan.Caller, registration{software: body.Software, redirectHost: host})
-		if b.Owner.IsKnown() {
-			plan.Add(b, cost, b.Limit.ModeIfItFits())
-		}
+		plan.add(b, cost, b.Limit.ModeIfItFits())
 	}
 }
 
@@ -54,9 +52,7 @@ func (e *ClassEngine) PlanUsage(deferred []Bucket, plan *Plan) {
 		if !b.Owner.IsKnown() {
 			b.Owner = e.namedOwnerOf(b.Limit.Per, &plan.Caller)
 		}
-		if b.Owner.IsKnown() {
-			plan.Add(b, 0, store.Peek)
-		}
+		plan.add(b, 0, store.Peek)
 	}
 }
 

@@ -27,7 +27,7 @@ func (e *ClassEngine) addGuarded(class *Class, plan *Plan) {
 			continue
 		}
 		b := e.bucketOf(limit, &plan.Caller)
-		plan.Add(b, 0, limit.ModeIfItFits())
+		plan.add(b, 0, limit.ModeIfItFits())
 		plan.deferBucket(b)
 	}
 }

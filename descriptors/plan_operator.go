@@ -37,7 +37,7 @@ func (e *ClassEngine) explain(limit *Limit, plan *Plan) {
 	case !b.Owner.IsKnown():
 		plan.Skipped = append(plan.Skipped, Skip{Limit: limit, Cause: SkipRegistration})
 	default:
-		plan.Add(b, 0, store.Peek)
+		plan.add(b, 0, store.Peek)
 	}
 }
 

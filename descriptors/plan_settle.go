@@ -21,12 +21,12 @@ func PlanSettle(deferred []Bucket, outcome Outcome, plan *Plan) {
 	for _, b := range deferred {
 		switch {
 		case b.Limit.InFlight():
-			plan.Add(b, 1, store.Refund)
+			plan.add(b, 1, store.Refund)
 		case outcome.CredentialRejected && b.Limit.IsGuarded():
-			plan.Add(b, 1, store.Record)
+			plan.add(b, 1, store.Record)
 		case outcome.Response != nil && b.Limit.Charge != nil:
 			if cost := b.Limit.Charge.CostOf(outcome.Response); cost > 0 {
-				plan.Add(b, cost, store.Record)
+				plan.add(b, cost, store.Record)
 			}
 		}
 	}

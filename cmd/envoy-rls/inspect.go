@@ -28,7 +28,7 @@ func inspect(ctx context.Context, l *limiter.Limiter, r *descriptors.Request) (d
 func printBuckets(p *printer, states []bucketState) {
 	p.row("CLASS", "BUCKET", "WHOSE", "USED", "LIMIT", "REMAINING", "RESETS IN")
 	for _, s := range states {
-		limit := "unlimited"
+		limit := descriptors.Unlimited
 		remaining := ""
 		if s.Limit != nil {
 			limit = display.Number(*s.Limit)
