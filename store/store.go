@@ -17,6 +17,11 @@ type Store interface {
 	//
 	// Decide does not abandon an operation when ctx ends, so that the caller always learns of a lease that it took.
 	Decide(ctx context.Context, op Op) (Result, error)
+	// Renew gives each slot a whole new life. One that the store has lost is taken again, even past its limit, since
+	// its request is open. A renewal that fails is not owed: the caller renews well before a slot's life ends.
+	//
+	// A release that begins after Renew has returned reaches the store after it.
+	Renew(ctx context.Context, slots []Slot)
 	// Identify returns the ID of the bucket that the Spec and the Owner name.
 	Identify(b *Bucket) ID
 	Close() error
@@ -64,7 +69,8 @@ const (
 	// LocalAlways decides it from what this process has counted, and owes the charges to the store.
 	LocalAlways
 	// LocalInOverload is LocalAlways while the store is overloaded. In an outage it gives an error, and expects the
-	// request to pass. So the shards that answer keep their charges, and go on limiting.
+	// request to pass. So the shards that answer keep their charges, and go on limiting. A provisional bucket is
+	// left uncharged.
 	LocalInOverload
 )
 
@@ -83,8 +89,28 @@ type Bucket struct {
 	Cost  int64
 	Mode  Mode
 	Scope Scope
+	// IsProvisional means that the bucket's usage may be refunded at any moment, as reservations are.
+	// While a shared store answers, it is asked each time, and no earlier refusal is repeated.
+	IsProvisional bool
+	// ChargedAt, unless it is zero, makes a Refund take from the usage of that instant, as Result.Now gave it.
+	// Once that has returned there is nothing to give back. A TokenBucket does not know its usage by time.
+	ChargedAt time.Time
 	// Label names the limit in reports. The loss of a charge without one is not reported.
 	Label *Label
+}
+
+// Slot is what one request holds of an InFlight bucket.
+type Slot struct {
+	// Bucket's Mode and Cost mean nothing here.
+	Bucket Bucket
+	Lease  Lease
+}
+
+// Renewal is the operation that renews the slot.
+func (s Slot) Renewal() Op {
+	s.Bucket.Mode = Record
+	s.Bucket.Cost = 1
+	return Op{Buckets: []Bucket{s.Bucket}, Lease: s.Lease}
 }
 
 // ID is a keyed hash of a bucket's identity. It means the same to all processes that share a store.
@@ -111,6 +137,11 @@ func (b *Bucket) Amount() int64 {
 		return min(b.Cost, 1)
 	}
 	return b.Cost
+}
+
+// IsDatedRefund reports whether ChargedAt says which usage to give back.
+func (b *Bucket) IsDatedRefund() bool {
+	return b.Mode == Refund && !b.ChargedAt.IsZero() && b.Spec.Algorithm != TokenBucket
 }
 
 // Capacity is the most that the bucket can have left.
@@ -161,7 +192,7 @@ const (
 	// TokenBucket holds Burst, and regains Limit in each Window, evenly. Between two operations it regains at the
 	// Limit of the first, and a new Limit keeps the part of a token that is already earned.
 	TokenBucket
-	// InFlight counts leases until they are refunded or a Window old.
+	// InFlight counts leases until they are refunded, or a Window has passed since they were taken or renewed.
 	InFlight
 
 	// AlgorithmCount is how many there are. A new one goes just above it.

@@ -20,6 +20,9 @@ func (Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 	return store.Result{Admitted: true, Now: time.Now(), States: states}, nil
 }
 
+// Renew implements store.Store.
+func (Store) Renew(context.Context, []store.Slot) {}
+
 // Identify implements store.Store. All buckets are alike here.
 func (Store) Identify(*store.Bucket) store.ID { return store.ID{1} }
 

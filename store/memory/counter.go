@@ -54,6 +54,11 @@ func (c *counter) returnOf(*store.Bucket, int64) int64 { return c.endsAt }
 
 func (c *counter) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) { c.usage += cost }
 
-func (c *counter) refund(cost int64, _ store.Lease) { c.usage = max(0, c.usage-cost) }
+func (c *counter) refund(b *store.Bucket, _ store.Lease, chargedAt, now int64) {
+	isFromEarlierWindow := chargedAt < now && windowEnd(b.Spec, chargedAt) < c.endsAt
+	if !isFromEarlierWindow {
+		c.usage = max(0, c.usage-b.Cost)
+	}
+}
 
 func (c *counter) bytes() int { return int(unsafe.Sizeof(*c)) }

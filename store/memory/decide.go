@@ -3,6 +3,7 @@ package memory
 // Twin: store/redis/script/lua/decide.lua. store.Op says in which order buckets are judged and charged.
 
 import (
+	"math"
 	"time"
 
 	"envoy-rls/store"
@@ -40,12 +41,22 @@ func timeUntil(instant, now int64) time.Duration {
 	return time.Duration(min(instant-now, store.MaxWindow.Microseconds())) * time.Microsecond
 }
 
+// latest is after every instant, so a refund that is dated then takes the newest usage.
+const latest = math.MaxInt64 / 2
+
+func chargedAt(b *store.Bucket) int64 {
+	if b.IsDatedRefund() {
+		return b.ChargedAt.UnixMicro()
+	}
+	return latest
+}
+
 // apply is for a bucket whose change does not wait for the verdict.
 func apply(state *store.State, e *entry, b *store.Bucket, lease store.Lease, now int64) {
 	state.Fits = true
 	switch b.Mode {
 	case store.Refund:
-		e.meter.refund(b.Amount(), lease)
+		e.meter.refund(b, lease, chargedAt(b), now)
 		// A bucket that this has emptied starts afresh.
 		e.meter.advance(b, now)
 	case store.Clear:

@@ -35,13 +35,15 @@ func (l *leases) returnOf(_ *store.Bucket, amount int64) int64 {
 }
 
 // add renews a lease that is held already.
-func (l *leases) add(b *store.Bucket, cost int64, name store.Lease, now int64) {
-	l.refund(cost, name)
+func (l *leases) add(b *store.Bucket, _ int64, name store.Lease, now int64) {
+	l.remove(name)
 	expires := now + b.Spec.Window.Microseconds()
 	l.held = slices.Insert(l.held, l.firstAfter(expires), lease{name: name, expires: expires})
 }
 
-func (l *leases) refund(_ int64, name store.Lease) {
+func (l *leases) refund(_ *store.Bucket, name store.Lease, _, _ int64) { l.remove(name) }
+
+func (l *leases) remove(name store.Lease) {
 	l.held = slices.DeleteFunc(l.held, func(held lease) bool { return held.name == name })
 }
 

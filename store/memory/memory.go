@@ -54,6 +54,13 @@ func (s *Store) Close() error { return nil }
 // Identify implements store.Store.
 func (s *Store) Identify(b *store.Bucket) store.ID { return s.table.identify(b) }
 
+// Renew implements store.Store.
+func (s *Store) Renew(ctx context.Context, slots []store.Slot) {
+	for _, slot := range slots {
+		_, _ = s.Decide(ctx, slot.Renewal())
+	}
+}
+
 // Decide implements store.Store. It never fails.
 func (s *Store) Decide(_ context.Context, op store.Op) (store.Result, error) {
 	states := make([]store.State, len(op.Buckets))

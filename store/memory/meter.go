@@ -15,7 +15,8 @@ type meter interface {
 	// returnOf is the instant by which so much of the usage has returned.
 	returnOf(b *store.Bucket, amount int64) int64
 	add(b *store.Bucket, cost int64, lease store.Lease, now int64)
-	refund(cost int64, lease store.Lease)
+	// refund gives back the bucket's cost, from the usage of the instant chargedAt or before.
+	refund(b *store.Bucket, lease store.Lease, chargedAt, now int64)
 	// bytes is the meter's size in memory.
 	bytes() int
 }

@@ -3,6 +3,7 @@ package memory
 // Twin: store/redis/script/lua/sliding.lua.
 
 import (
+	"slices"
 	"sort"
 	"unsafe"
 
@@ -61,15 +62,25 @@ func (l *slidingLog) add(b *store.Bucket, cost int64, _ store.Lease, now int64) 
 	l.cells = append(l.cells, next)
 }
 
-func (l *slidingLog) refund(cost int64, _ store.Lease) {
-	kept := l.used() - cost
-	if kept <= 0 {
-		l.cells = nil
+// refund takes the cost from the cell that holds the instant chargedAt, or else the last, and then from older ones.
+func (l *slidingLog) refund(b *store.Bucket, _ store.Lease, chargedAt, now int64) {
+	if len(l.cells) == 0 || chargedAt+b.Spec.Window.Microseconds() <= now {
 		return
 	}
-	last := l.reaching(kept)
-	l.cells = l.cells[:last+1]
-	l.cells[last].total = l.base + kept
+	charged := sort.Search(len(l.cells)-1, func(i int) bool { return l.cells[i].stamp >= chargedAt })
+	usedUpToThere := l.cells[charged].total - l.base
+	refunded := min(b.Cost, usedUpToThere)
+	for i := charged + 1; i < len(l.cells); i++ {
+		l.cells[i].total -= refunded
+	}
+
+	firstEmptied := 0
+	if kept := usedUpToThere - refunded; kept > 0 {
+		lastKept := sort.Search(charged, func(i int) bool { return l.cells[i].total-l.base >= kept })
+		l.cells[lastKept].total = l.base + kept
+		firstEmptied = lastKept + 1
+	}
+	l.cells = slices.Delete(l.cells, firstEmptied, charged+1)
 }
 
 func (l *slidingLog) bytes() int {

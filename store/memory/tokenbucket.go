@@ -68,7 +68,9 @@ func (t *tokenBucket) returnOf(b *store.Bucket, amount int64) int64 {
 
 func (t *tokenBucket) add(_ *store.Bucket, cost int64, _ store.Lease, _ int64) { t.taken += cost }
 
-func (t *tokenBucket) refund(cost int64, _ store.Lease) { t.taken -= min(cost, t.used()) }
+func (t *tokenBucket) refund(b *store.Bucket, _ store.Lease, _, _ int64) {
+	t.taken -= min(b.Cost, t.used())
+}
 
 func (t *tokenBucket) bytes() int {
 	const allocated = 48 // Go rounds its 40 bytes up to this.

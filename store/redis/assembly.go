@@ -107,6 +107,11 @@ func (a *assembly) fallBack(ctx context.Context) {
 			buckets = append(buckets, p.op.Buckets...)
 		}
 	}
+	for _, b := range buckets {
+		if b.Mode == store.Refund && b.IsProvisional {
+			a.store.refusals.forget(b.ID)
+		}
+	}
 	remembered := a.store.refusals.stillFull(buckets)
 	if a.op.Fallback != store.NoFallback {
 		verdictSoFar := a.verdict.After(buckets, remembered.States)
@@ -152,8 +157,8 @@ func (a *assembly) wants(p *part, b *store.Bucket) bool {
 	case a.isDecided(), b.Mode == store.Record:
 		return a.verdict.Changes(b)
 	case answered && a.passesInOutage():
-		// The shards that answer keep their charges, and so go on limiting.
-		return a.verdict.Changes(b)
+		// The shards that answer keep their charges, and so go on limiting. Nobody would correct a reservation.
+		return a.verdict.Changes(b) && !b.IsProvisional
 	default:
 		return false
 	}

@@ -61,12 +61,23 @@ func (d *debt) canMerge(later *debt) bool {
 	case d.bucket.Mode != later.bucket.Mode, countsSlots(&d.bucket):
 		return false
 	case d.isRefund():
-		return d.due.Equal(later.due)
+		return d.due.Equal(later.due) && d.bucket.ChargedAt.Equal(later.bucket.ChargedAt)
 	case spec.Algorithm == store.TokenBucket:
 		return true
 	default:
 		return spanOf(spec, d.due) == spanOf(spec, later.due)
 	}
+}
+
+// isUndoneBy reports whether a later debt gives back some of this one, as when a reservation is made and corrected in
+// one outage. Without this, each such request would take two places in the queue.
+func (d *debt) isUndoneBy(later *debt) bool {
+	isCorrection := later.isRefund() && later.bucket.IsProvisional
+	if d.isRefund() || !isCorrection || later.bucket.Cost > d.bucket.Cost {
+		return false
+	}
+	spec := d.bucket.Spec
+	return !later.bucket.IsDatedRefund() || spanOf(spec, d.due) == spanOf(spec, later.bucket.ChargedAt)
 }
 
 // merge adds a later debt to this one. The sum is due with the later, so that nothing returns too soon.
@@ -106,11 +117,8 @@ type debtQueue struct {
 // add returns false when there is no room.
 func (q *debtQueue) add(d debt, now time.Time) bool {
 	id := d.bucket.ID
-	if earlier := q.byBucket[id]; len(earlier) > 0 {
-		if last := &earlier[len(earlier)-1]; last.canMerge(&d) {
-			last.merge(&d)
-			return true
-		}
+	if q.joinLast(&d) {
+		return true
 	}
 	if q.count >= q.capacity && now.Sub(q.sweptAt).Abs() >= sweepEvery {
 		q.dropLapsed(now)
@@ -120,6 +128,27 @@ func (q *debtQueue) add(d debt, now time.Time) bool {
 	}
 	q.mayHaveRefunds = q.mayHaveRefunds || d.isRefund()
 	q.set(id, append(q.byBucket[id], d))
+	return true
+}
+
+// joinLast reports whether the bucket's last debt could take this one in.
+func (q *debtQueue) joinLast(d *debt) bool {
+	earlier := q.byBucket[d.bucket.ID]
+	if len(earlier) == 0 {
+		return false
+	}
+	last := &earlier[len(earlier)-1]
+	switch {
+	case last.canMerge(d):
+		last.merge(d)
+	case last.isUndoneBy(d):
+		last.bucket.Cost -= d.bucket.Cost
+	default:
+		return false
+	}
+	if last.bucket.Cost == 0 {
+		q.set(d.bucket.ID, earlier[:len(earlier)-1])
+	}
 	return true
 }
 

@@ -21,6 +21,7 @@
 // # The other files
 //
 //	store.go      Options, Open and Close
+//	renew.go      renews slots, many in a call
 //	operation.go  an operation in a queue, and the answer that it gets
 //	snapshot.go   what is remembered of one bucket, and what follows from that later
 //	debts.go      the bounded queue of debts

@@ -107,3 +107,6 @@ func (a *answer) hasChanged(b *store.Bucket) bool {
 // countsSlots reports whether the bucket is one of an in_flight limit. A release may free it at any moment,
 // so its wait says nothing about when it will have room.
 func countsSlots(b *store.Bucket) bool { return b.Spec.Algorithm == store.InFlight }
+
+// mayFreeAtAnyMoment reports whether a request that ends, on any replica, can make room in the bucket.
+func mayFreeAtAnyMoment(b *store.Bucket) bool { return countsSlots(b) || b.IsProvisional }

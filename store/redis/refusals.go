@@ -103,7 +103,7 @@ type recall struct {
 func (r *refusals) recent(op *operation) recall {
 	isRecent := func(s *snapshot, b *store.Bucket) bool {
 		isAlive := op.began.Sub(s.learnedAt) < RefusalLife || s.beingRenewed
-		return isAlive && !countsSlots(b)
+		return isAlive && !mayFreeAtAnyMoment(b)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -157,6 +157,13 @@ func (r *refusals) stillFull(buckets []store.Bucket) store.Result {
 		}
 	}
 	return store.Result{Now: serverNow, States: states}
+}
+
+// forget is for a refund that the server has not taken yet, and that may have made room.
+func (r *refusals) forget(id store.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.snapshots.Remove(id)
 }
 
 // hasRefused reports whether one of the buckets refused when it was last asked, with a wait that is not over.
@@ -241,7 +248,7 @@ func (r *refusals) rememberedState(
 	if b.Mode.AlwaysCharges() {
 		return state, !isOutdated && !state.Unknown
 	}
-	if isOutdated && (state.Fits || countsSlots(b)) {
+	if isOutdated && (state.Fits || mayFreeAtAnyMoment(b)) {
 		return unknownState, true
 	}
 	return state, true

@@ -72,14 +72,19 @@ func newShard(s *Store, tag, maxDebts int) *shard {
 	}
 }
 
-// submit gets the operation an answer by its deadline, and at once if it cannot be queued.
-func (sh *shard) submit(op *operation) {
-	if err := sh.enqueue(op); err != nil {
-		op.answers <- answer{err: err}
+// submit gets each operation an answer by its deadline, and at once if it cannot be queued.
+// They go in one batch, if they fit.
+func (sh *shard) submit(ops ...*operation) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	for _, op := range ops {
+		if err := sh.enqueueLocked(op); err != nil {
+			op.answers <- answer{err: err}
+		}
 	}
 }
 
-func (sh *shard) enqueue(op *operation) error {
+func (sh *shard) enqueueLocked(op *operation) error {
 	timeLeft := time.Until(op.Deadline)
 	if timeLeft <= 0 {
 		return errDeadline
@@ -87,8 +92,6 @@ func (sh *shard) enqueue(op *operation) error {
 	forReply := time.Duration(float64(timeLeft) * replyShare)
 	op.sendBy = op.Deadline.Add(-forReply)
 
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
 	if sh.isUnusable() {
 		return sh.fault
 	}

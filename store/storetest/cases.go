@@ -95,6 +95,40 @@ func runAlternatingTiers(t *testing.T, open Open) {
 	}
 }
 
+func runRenewals(t *testing.T, open Open) {
+	var clock Clock
+	clock.Set(lateInTheYear)
+	s := open(t, clock.Now)
+	slots := store.Bucket{Spec: NewSpec(store.InFlight, time.Minute), Limit: 2, Cost: 1}
+	const renewed, forgotten, neverTaken store.Lease = 1, 2, 3
+	for _, lease := range []store.Lease{renewed, forgotten} {
+		if _, err := s.Decide(t.Context(), store.Op{Buckets: []store.Bucket{slots}, Lease: lease}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	timeline := []struct {
+		after time.Duration
+		renew []store.Lease
+		used  int64
+	}{
+		{after: 40 * sec, renew: []store.Lease{renewed, neverTaken}, used: 3},
+		{after: 40 * sec, renew: []store.Lease{renewed}, used: 2},
+		{after: 40 * sec, used: 1},
+		{after: 20 * sec, used: 0},
+	}
+	for row, step := range timeline {
+		clock.Advance(step.after)
+		var held []store.Slot
+		for _, lease := range step.renew {
+			held = append(held, store.Slot{Bucket: slots, Lease: lease})
+		}
+		s.Renew(t.Context(), held)
+		if used := usageOf(t, s, slots); used != step.used {
+			t.Errorf("row %d: %d slots are taken, want %d", row, used, step.used)
+		}
+	}
+}
+
 func runOwnClock(t *testing.T, open Open) {
 	s := open(t, nil)
 	bucket := store.Bucket{Spec: NewSpec(store.Sliding, time.Hour), Limit: 1, Cost: 1}

@@ -77,6 +77,8 @@ func (g *generator) batch(now time.Time) (ops []DatedOp) {
 		op := g.operation()
 		if g.options.Dated && g.oneIn(5) {
 			op = g.lateOperation(now)
+		} else if g.oneIn(12) {
+			op = g.correction(now)
 		}
 		ops = append(ops, op)
 	}
@@ -125,9 +127,21 @@ func (g *generator) lateOperation(now time.Time) DatedOp {
 		b = g.bucket()
 	}
 	b.Mode = pick(g.Rand, store.Record, store.Record, store.Refund)
+	return DatedOp{Op: store.Op{Buckets: []store.Bucket{b}}, Due: g.instantBefore(now)}
+}
+
+// correction gives back some of an earlier charge.
+func (g *generator) correction(now time.Time) DatedOp {
+	b := g.bucket()
+	b.Mode = store.Refund
+	b.ChargedAt = g.instantBefore(now)
+	return DatedOp{Op: store.Op{Buckets: []store.Bucket{b}}}
+}
+
+func (g *generator) instantBefore(now time.Time) time.Time {
 	age := time.Duration(g.Int64N(int64(g.window * 5 / 4)))
 	if g.shards > 1 {
 		age = age.Truncate(g.window / cellsInWindow)
 	}
-	return DatedOp{Op: store.Op{Buckets: []store.Bucket{b}}, Due: now.Add(-age.Truncate(us))}
+	return now.Add(-age.Truncate(us))
 }

@@ -65,7 +65,7 @@ func (m model) judge(op DatedOp, now int64) (states []store.State, demands map[i
 			bucket.charge(cost, op.Lease, due, now)
 			fits = bucket.usedAt(now) <= b.Capacity()
 		case store.Refund:
-			bucket.refund(cost, op.Lease, due, now)
+			bucket.refund(cost, op.Lease, refundDate(b, due), now)
 		case store.Clear:
 			bucket.hits = nil
 			bucket.tokensTaken.SetInt64(0)
@@ -75,6 +75,13 @@ func (m model) judge(op DatedOp, now int64) (states []store.State, demands map[i
 		states = append(states, bucket.describe(b, fits, cost, now))
 	}
 	return states, demands
+}
+
+func refundDate(b store.Bucket, due int64) int64 {
+	if b.ChargedAt.IsZero() {
+		return due
+	}
+	return b.ChargedAt.UnixMicro()
 }
 
 // allFit reports whether every bucket in one of the modes fits.

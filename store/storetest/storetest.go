@@ -42,6 +42,7 @@ func Run(t *testing.T, open Open, options Options) {
 	t.Run("concurrency", func(t *testing.T) { runConcurrency(t, open, options) })
 	t.Run("a take and a refund together", func(t *testing.T) { runTakeWithRefund(t, open) })
 	t.Run("two tiers on one token bucket", func(t *testing.T) { runAlternatingTiers(t, open) })
+	t.Run("renewals", func(t *testing.T) { runRenewals(t, open) })
 	t.Run("own clock", func(t *testing.T) { runOwnClock(t, open) })
 }
 

@@ -213,7 +213,9 @@ func (c *Codec) termOf(op *Operation, index int) term {
 		cost:               b.Amount(),
 		repeated:           op.Repeats(index),
 	}
-	if !op.Due.IsZero() {
+	if b.IsDatedRefund() {
+		t.due = b.ChargedAt.UnixMicro()
+	} else if !op.Due.IsZero() {
 		t.due = op.Due.UnixMicro()
 	}
 	if t.algorithm == store.InFlight {
