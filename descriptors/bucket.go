@@ -18,13 +18,25 @@ type Bucket struct {
 	Descriptor int
 	// State is the store's answer. An engine leaves it empty.
 	State store.State
+
+	// IsPaid means that the request has been charged here already, before the gateway followed a redirect.
+	IsPaid bool
+	// IsFollowed marks a slot or a reservation whose request's end is sure to be seen.
+	IsFollowed bool
+	// Charged is how much a followed request has in the bucket so far, since ChargedAt on the store's clock.
+	Charged   int64
+	ChargedAt time.Time
 }
+
+// IsReservation reports whether the response will correct the bucket's cost.
+func (b *Bucket) IsReservation() bool { return b.IsFollowed && b.Limit.Charge != nil }
 
 // ForStore is the bucket in the store's terms.
 func (b *Bucket) ForStore() store.Bucket {
 	return store.Bucket{
 		Spec: &b.Limit.Spec, Label: &b.Limit.Label, Limit: b.Amount.Limit, Burst: b.Amount.Burst,
 		Owner: b.Owner.Key, ID: b.Owner.ID, Scope: b.Owner.Scope, Cost: b.Cost, Mode: b.Mode,
+		IsProvisional: b.IsReservation(), ChargedAt: b.ChargedAt,
 	}
 }
 

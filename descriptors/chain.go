@@ -19,6 +19,37 @@ type Chain struct {
 	BodyHeaders []HeaderSource
 }
 
+// CostHeaders are the response headers that `charge` reads.
+func (c *Chain) CostHeaders() []string {
+	var headers []string
+	for _, source := range c.CostSources {
+		if source.Header != "" {
+			headers = append(headers, source.Header)
+		}
+	}
+	return headers
+}
+
+// Namespaces are those of the dynamic metadata that the policy names, for a charge or for claims.
+func (c *Chain) Namespaces() []string {
+	namespaces := c.CostNamespaces()
+	if own := c.Identity.Metadata.Namespace; own != "" {
+		namespaces = append(namespaces, own)
+	}
+	return namespaces
+}
+
+// CostNamespaces are those that `charge` reads.
+func (c *Chain) CostNamespaces() []string {
+	var namespaces []string
+	for _, source := range c.CostSources {
+		if source.Header == "" {
+			namespaces = append(namespaces, source.Metadata.Namespace)
+		}
+	}
+	return namespaces
+}
+
 // Identity says how Envoy establishes who calls.
 type Identity struct {
 	// Issuers is sorted by name.

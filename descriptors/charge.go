@@ -17,10 +17,17 @@ const (
 	HighestStatus = 599
 )
 
-// Charge says what a response costs: one if it has any of Statuses, or without those whatever Source holds.
+// StatusesInClass is how many statuses share a first digit, as those of 4xx do.
+const StatusesInClass = 100
+
+// Charge says what a response costs: one if it has any of the statuses, or without those whatever Source holds.
 type Charge struct {
 	Source   CostSource
 	Statuses []int
+	// StatusClasses has 4 for 4xx.
+	StatusClasses []int
+	// Reserve is what a followed request is charged until its response says otherwise.
+	Reserve int64
 }
 
 // CostSource is where a response's cost is found: a response header in lower case, or else dynamic metadata.
@@ -38,31 +45,42 @@ func (s CostSource) Entry() string {
 }
 
 // ByStatus reports whether the response's status gives its cost.
-func (c *Charge) ByStatus() bool { return len(c.Statuses) > 0 }
+func (c *Charge) ByStatus() bool { return len(c.Statuses) > 0 || len(c.StatusClasses) > 0 }
 
-// CostOf rounds a fraction up. A value that is missing, or is no positive number, costs nothing.
-func (c *Charge) CostOf(response *Response) int64 {
-	if slices.Contains(c.Statuses, response.Status) {
+// CostOf rounds a fraction up. It finds no cost where the response has no number for it, or no status yet.
+func (c *Charge) CostOf(response *Response) (cost int64, found bool) {
+	if c.ByStatus() {
+		return c.costOfStatus(response.Status), response.Status != NoStatus
+	}
+	number, err := strconv.ParseFloat(response.Costs.Get(c.Source.Entry()), 64)
+	if err != nil || math.IsNaN(number) {
+		return 0, false
+	}
+	withinBounds := min(max(number, 0), float64(store.MaxAmount))
+	return int64(math.Ceil(withinBounds)), true
+}
+
+func (c *Charge) costOfStatus(status int) int64 {
+	if slices.Contains(c.Statuses, status) || slices.Contains(c.StatusClasses, status/StatusesInClass) {
 		return 1
 	}
-	if c.ByStatus() {
-		return 0
-	}
-	cost, err := strconv.ParseFloat(response.Costs.Get(c.Source.Entry()), 64)
-	if err != nil || math.IsNaN(cost) || cost <= 0 {
-		return 0
-	}
-	return int64(min(math.Ceil(cost), float64(store.MaxAmount)))
+	return 0
 }
 
 // String is empty for no charge.
 func (c *Charge) String() string {
-	switch {
-	case c == nil:
+	if c == nil {
 		return ""
-	case c.ByStatus():
-		return "status " + strings.Trim(fmt.Sprint(c.Statuses), "[]")
-	default:
+	}
+	if !c.ByStatus() {
 		return cmp.Or(c.Source.Header, c.Source.Metadata.Key)
 	}
+	words := []string{"status"}
+	for _, status := range c.Statuses {
+		words = append(words, strconv.Itoa(status))
+	}
+	for _, class := range c.StatusClasses {
+		words = append(words, fmt.Sprintf("%dxx", class))
+	}
+	return strings.Join(words, " ")
 }

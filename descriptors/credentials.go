@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"iter"
 	"strings"
 
 	"envoy-rls/jwtclaims"
@@ -32,6 +33,30 @@ func hasAmbiguousCredential(entries Entries) bool {
 	}
 }
 
+// TokensInQuery returns each value of TokenParameter in a path's query, with its escapes undone.
+func TokensInQuery(path string) []string {
+	_, query, _ := strings.Cut(path, "?")
+	var tokens []string
+	for parameter := range tokenParameters(query) {
+		_, value, _ := strings.Cut(parameter, "=")
+		tokens = append(tokens, unescape(value))
+	}
+	return tokens
+}
+
+// tokenParameters yields each as it is written, such as access%5Ftoken=abc.
+func tokenParameters(query string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for parameter := range strings.SplitSeq(query, "&") {
+			name, _, _ := strings.Cut(parameter, "=")
+			isToken := len(name) >= len(TokenParameter) && unescape(name) == TokenParameter
+			if isToken && !yield(parameter) {
+				return
+			}
+		}
+	}
+}
+
 // queryTokens describes the values of TokenParameter in a query.
 type queryTokens struct {
 	count  int
@@ -42,11 +67,8 @@ type queryTokens struct {
 
 func tokensIn(query string) queryTokens {
 	var tokens queryTokens
-	for parameter := range strings.SplitSeq(query, "&") {
-		name, value, _ := strings.Cut(parameter, "=")
-		if len(name) < len(TokenParameter) || unescape(name) != TokenParameter {
-			continue
-		}
+	for parameter := range tokenParameters(query) {
+		_, value, _ := strings.Cut(parameter, "=")
 		tokens.count++
 		if jwtclaims.ContainsJWT(unescape(value)) {
 			tokens.anyJWT = true

@@ -16,6 +16,9 @@ const (
 	EntryHasAuthorization = "has_authorization"
 	// EntryOddAuthorization is present when more words follow a JWT in that header.
 	EntryOddAuthorization = "odd_authorization"
+	// EntryRedirectedFrom is the URL that the request had before the gateway itself followed a redirect.
+	// It has a dot, which no policy's own entry can have.
+	EntryRedirectedFrom = "redirected.from"
 )
 
 // The claims that every policy knows. It may name more.

@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"slices"
+	"time"
 
 	"envoy-rls/store"
 )
@@ -16,6 +17,14 @@ const MethodToolCall = "tools/call"
 // Unlimited is the word that stands in place of a limit's number.
 const Unlimited = "unlimited"
 
+// The leases of an in_flight limit that names none.
+const (
+	// DefaultLease must outlast a request, since nothing renews it.
+	DefaultLease = time.Minute
+	// DefaultFollowedLease is only how long a slot outlives a crash.
+	DefaultFollowedLease = 15 * time.Second
+)
+
 // Limit is one ceiling of a class.
 type Limit struct {
 	Name     string
@@ -28,6 +37,8 @@ type Limit struct {
 	// Shadow is also true for every limit of a shadow class.
 	Shadow bool
 	Shared string
+	// HasDefaultLease is true for an in_flight limit that names no lease.
+	HasDefaultLease bool
 	// Amounts has the size for each of the policy's tiers, with all multipliers applied.
 	Amounts map[string]Amount
 	Spec    store.Spec
@@ -47,6 +58,16 @@ func (l *Limit) ClassName() string { return l.Label.Class }
 
 // InFlight reports whether the limit counts requests at once, not in a window.
 func (l *Limit) InFlight() bool { return l.Spec.Algorithm == store.InFlight }
+
+// whenFollowed is the limit as it is for a request whose slot is renewed.
+func (l *Limit) whenFollowed() *Limit {
+	if !l.HasDefaultLease {
+		return l
+	}
+	followed := *l
+	followed.Spec.Window = DefaultFollowedLease
+	return &followed
+}
 
 // ReadsRegistration reports whether the limit's buckets come from a client registration's body.
 func (l *Limit) ReadsRegistration() bool {

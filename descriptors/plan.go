@@ -33,6 +33,8 @@ type Plan struct {
 	Deferred []Bucket
 	Needs    Needs
 	Skipped  []Skip
+	// CostMissing has the limits for which a successful response gave no cost.
+	CostMissing []*Limit
 
 	// IsUsageRoute is true on the route that the service answers itself.
 	IsUsageRoute bool
@@ -76,6 +78,8 @@ func (m *Match) Deciding(matched *Class) *Class {
 
 // Needs says what the later steps have to do for a request that passes.
 type Needs struct {
+	// Stream means that nothing is charged yet. The request is decided once the gateway has opened a stream for it.
+	Stream bool
 	// Body means that a limit waits for the body, or that the service will answer the request itself.
 	Body bool
 	// Release means that the request holds slots.
@@ -85,6 +89,9 @@ type Needs struct {
 	// Rejection means that the credential costs something if it is rejected.
 	Rejection bool
 }
+
+// End reports whether the request's end must be settled.
+func (n Needs) End() bool { return n.Release || n.Charge }
 
 // add gives the plan a bucket with this cost and mode. It passes over one that the plan has already, and one whose
 // owner is not known, since the store could not find that.
@@ -99,10 +106,18 @@ func (plan *Plan) add(b Bucket, cost int64, mode store.Mode) {
 
 // appendOnce keeps a limit that two classes share from being charged twice for a request that is in both.
 func appendOnce(buckets []Bucket, b Bucket) []Bucket {
-	for i := range buckets {
-		if buckets[i].Owner.Key == b.Owner.Key && buckets[i].Limit.Spec == b.Limit.Spec {
-			return buckets
-		}
+	if IndexOf(buckets, &b) >= 0 {
+		return buckets
 	}
 	return append(buckets, b)
+}
+
+// IndexOf finds the same owner's bucket under the same limit, or returns -1.
+func IndexOf(buckets []Bucket, b *Bucket) int {
+	for i := range buckets {
+		if buckets[i].Owner.Key == b.Owner.Key && buckets[i].Limit.Spec == b.Limit.Spec {
+			return i
+		}
+	}
+	return -1
 }

@@ -1,6 +1,10 @@
 package descriptors
 
-import "envoy-rls/store"
+import (
+	"slices"
+
+	"envoy-rls/store"
+)
 
 // PlanAdmit implements Engine.
 func (e *ClassEngine) PlanAdmit(r *Request, gateway Capabilities, plan *Plan) {
@@ -8,24 +12,47 @@ func (e *ClassEngine) PlanAdmit(r *Request, gateway Capabilities, plan *Plan) {
 	plan.Cost = r.CostOf(&descriptor)
 	plan.Caller = e.callerOf(r, descriptor.Entries)
 	query := routeOf(&plan.Caller)
+	// A preflight has no credential, not even one that fails.
+	query.isPreflight = query.isPreflight && !r.CredentialRejected
 	e.matchClass(query, plan)
 	plan.IsUsageRoute = gateway.Answers && e.UsageRoute.match(query, query.path.resolved) != nil
 	plan.Needs.Body = plan.IsUsageRoute
-	if !plan.isCounted() {
-		return
-	}
-
 	a := admission{
 		plan: plan, gateway: gateway, isRefund: descriptor.Refund,
 		statesCost: plan.Cost > 0 && (descriptor.CostStated || r.Cost > 1),
 	}
+	if plan.isCounted() {
+		e.addLimits(&a)
+	}
+	if a.waitsForStream() {
+		plan.leaveToStream()
+	}
+}
+
+// PlanOnStream is PlanAdmit for the buckets that it has left to a stream. The plan has its caller and its cost.
+func PlanOnStream(deferred []Bucket, plan *Plan) {
+	plan.Needs.Body = plan.IsUsageRoute
+	if !plan.isCounted() {
+		return
+	}
+	a := admission{plan: plan, gateway: FullCapabilities}
+	for _, b := range deferred {
+		a.add(b)
+	}
+}
+
+func (e *ClassEngine) addLimits(a *admission) {
+	plan := a.plan
+	paid := e.classesBeforeRedirect(&plan.Caller)
 	anyOwner := false
 	for class := range plan.classes() {
 		for _, limit := range class.Limits {
-			cause := skipCause(limit, &plan.Caller, gateway)
+			cause := skipCause(limit, &plan.Caller, a.gateway)
 			anyOwner = anyOwner || cause.namesOwner()
 			if cause == notSkipped {
-				a.add(e.bucketOf(limit, &plan.Caller))
+				b := e.bucketOf(limit, &plan.Caller)
+				b.IsPaid = hasLimit(paid, limit)
+				a.add(b)
 			}
 		}
 	}
@@ -42,32 +69,81 @@ type admission struct {
 }
 
 func (a *admission) add(b Bucket) {
+	plan := a.plan
 	waitsForBody := b.Limit.ReadsBody() && a.gateway.SendsBody
-	waitsForResponse := b.Limit.Charge != nil && a.gateway.FollowsToEnd
-	waits := waitsForBody || waitsForResponse || b.Limit.InFlight()
-	// The usage route reports every bucket.
-	if waits || a.plan.IsUsageRoute {
-		a.plan.deferBucket(b)
-	}
-
+	waitsForEnd := b.Limit.InFlight() || (b.Limit.Charge != nil && a.gateway.Follows != NotAtAll)
 	switch {
 	case a.isRefund && b.Limit.InFlight():
 		// Only its ticket gives a slot back.
 	case a.isRefund:
-		a.plan.add(b, a.plan.Cost, store.Refund)
+		plan.add(b, plan.Cost, store.Refund)
+	case waitsForEnd && plan.IsUsageRoute:
+		// The service answers at once, and at no cost.
+		plan.add(b, 0, b.Limit.ModeIfItFits())
+	case waitsForEnd:
+		// What a request held before a redirect has come back by now.
+		a.addUntilEnd(b)
+	case b.IsPaid:
+		plan.lookForHeaders(b)
 	case waitsForBody:
-		a.plan.Needs.Body = true
-	case waitsForResponse:
-		// The cost is not known yet, so the request passes while anything is left.
-		a.plan.Needs.Charge = true
-		a.plan.add(b, 0, b.Limit.ModeIfItFits())
+		plan.Needs.Body = true
+		plan.deferBucket(b)
 	case b.Limit.Charge != nil && a.statesCost:
 		// A gateway that cannot follow a request reports, in a call of its own, what a response has cost.
-		a.plan.add(b, a.plan.Cost, b.Limit.ModeAlways())
+		plan.add(b, plan.Cost, b.Limit.ModeAlways())
 	default:
-		a.plan.Needs.Release = a.plan.Needs.Release || b.Limit.InFlight()
-		a.plan.add(b, a.plan.Cost, b.Limit.ModeIfItFits())
+		plan.add(b, plan.Cost, b.Limit.ModeIfItFits())
 	}
+	// The usage route reports every bucket.
+	if plan.IsUsageRoute {
+		plan.deferBucket(b)
+	}
+}
+
+// addUntilEnd takes a slot, or reserves what a response may cost.
+func (a *admission) addUntilEnd(b Bucket) {
+	b.IsFollowed = a.gateway.Follows == OnThisStream || a.gateway.Follows == OnALaterStream
+	if b.IsFollowed {
+		b.Limit = b.Limit.whenFollowed()
+	}
+	// With no reservation, a request passes while anything is left.
+	var cost int64
+	if b.Limit.InFlight() {
+		a.plan.Needs.Release = true
+		cost = a.plan.Cost
+	} else {
+		a.plan.Needs.Charge = true
+	}
+	if b.IsReservation() {
+		cost = b.Limit.Charge.Reserve
+	}
+	a.plan.deferBucket(b)
+	a.plan.add(b, cost, b.Limit.ModeIfItFits())
+}
+
+// lookForHeaders neither charges nor refuses.
+func (plan *Plan) lookForHeaders(b Bucket) {
+	if !b.Limit.Shadow {
+		plan.add(b, 0, store.Peek)
+	}
+}
+
+func (a *admission) waitsForStream() bool {
+	needs := a.plan.Needs
+	needsStream := needs.End() || (needs.Body && a.gateway.BodyNeedsStream)
+	return needsStream && a.gateway.Follows == OnALaterStream
+}
+
+// leaveToStream defers every bucket, so that they are still charged all or none. Nothing may be taken before the
+// stream is open: a request that is cancelled on its way there could never give it back.
+func (plan *Plan) leaveToStream() {
+	all := slices.Clone(plan.Buckets)
+	for _, b := range plan.Deferred {
+		all = appendOnce(all, b)
+	}
+	plan.Deferred = all
+	plan.Buckets = plan.Buckets[:0]
+	plan.Needs = Needs{Stream: true, Body: plan.Needs.Body}
 }
 
 // deferBucket leaves a bucket to the later steps. The owner of a registration's bucket waits for the body.

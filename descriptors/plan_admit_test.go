@@ -72,8 +72,8 @@ func TestEachCapabilityChangesOnlyTheLimitsThatNeedIt(t *testing.T) {
 		{gateway: descriptors.Capabilities{}, path: "/usage", want: allAtOnce},
 		{gateway: descriptors.Capabilities{SendsBody: true}, path: "/x", want: afterTheBody},
 		{gateway: descriptors.Capabilities{SendsBody: true}, path: "/usage", want: afterTheBody},
-		{gateway: descriptors.Capabilities{FollowsToEnd: true}, path: "/x", want: afterTheResponse},
-		{gateway: descriptors.Capabilities{FollowsToEnd: true}, path: "/usage", want: afterTheResponse},
+		{gateway: descriptors.Capabilities{Follows: descriptors.InALastCall}, path: "/x", want: afterTheResponse},
+		{gateway: descriptors.Capabilities{Follows: descriptors.InALastCall}, path: "/usage", want: afterTheResponse},
 		{gateway: descriptors.Capabilities{Answers: true}, path: "/x", want: allAtOnce},
 		{gateway: descriptors.Capabilities{Answers: true}, path: "/usage", want: answered},
 	} {

@@ -1,6 +1,10 @@
 package descriptors
 
-import "envoy-rls/store"
+import (
+	"encoding/json"
+
+	"envoy-rls/store"
+)
 
 // The steps after Admit match nothing again. They plan from the buckets that were deferred, so a request ends in the
 // buckets in which it began, whatever has happened to the policy since.
@@ -15,6 +19,12 @@ type BodyFacts struct {
 	RedirectHosts []string         `json:"redirect_hosts,omitempty"`
 }
 
+// JSON is valid UTF-8, whatever the body held.
+func (f *BodyFacts) JSON() string {
+	text, _ := json.Marshal(f) // The facts always have a JSON form.
+	return string(text)
+}
+
 // PlanBody adds the deferred buckets that waited for the body, to a plan that has its caller and its cost.
 func (e *ClassEngine) PlanBody(deferred []Bucket, body *BodyFacts, plan *Plan) {
 	for _, b := range deferred {
@@ -23,7 +33,7 @@ func (e *ClassEngine) PlanBody(deferred []Bucket, body *BodyFacts, plan *Plan) {
 			cost = body.Costs[b.Limit.Counts]
 		}
 		hasNothingToCount := b.Limit.Counts != "" && cost <= 0
-		if !b.Limit.ReadsBody() || hasNothingToCount {
+		if !b.Limit.ReadsBody() || b.IsPaid || hasNothingToCount {
 			continue
 		}
 		if b.Owner.IsKnown() {

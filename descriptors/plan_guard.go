@@ -4,6 +4,10 @@ package descriptors
 // address has as an anonymous caller. They are not charged, unless the credential turns out to be rejected.
 func (e *ClassEngine) PlanGuard(r *Request, plan *Plan) {
 	plan.Caller = e.callerOf(r, r.merged().Entries)
+	hasPassedOnce := plan.Caller.Entries.Get(EntryRedirectedFrom) != ""
+	if hasPassedOnce {
+		return
+	}
 	query := routeOf(&plan.Caller)
 	// Only a request with a credential comes to a guard, and a preflight has none.
 	query.isPreflight = false

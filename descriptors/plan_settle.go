@@ -1,10 +1,16 @@
 package descriptors
 
-import "envoy-rls/store"
+import (
+	"net/http"
 
-// Outcome is how a request ended. The zero value is a request that got no response.
+	"envoy-rls/store"
+)
+
+// Outcome is what has come of a request. The zero value is one that has ended with no response.
 type Outcome struct {
 	Response *Response
+	// IsOpen means that the request has not ended yet, and so keeps its slots.
+	IsOpen bool
 	// CredentialRejected is for a request that passed a guard, and was then turned away for its credential.
 	CredentialRejected bool
 }
@@ -14,20 +20,60 @@ type Response struct {
 	Status int
 	// Costs has each value as the application wrote it, under the name that CostSource.Entry gives.
 	Costs Entries
+	// IsPartial means that a part which may have a cost is still to come, or was cut off.
+	// Where the response has no cost, the reservation then stays.
+	IsPartial bool
 }
 
-// PlanSettle adds what a request's end does to the deferred buckets. Slots are released whatever the outcome.
+// NoStatus is that of a response which has yet to give one, as gRPC's does until its trailers.
+const NoStatus = 0
+
+func (r *Response) isSuccess() bool {
+	return r.Status >= http.StatusOK && r.Status < http.StatusMultipleChoices
+}
+
+// PlanSettle adds what brings the deferred buckets in line with the outcome. It notes that in their Charged,
+// so a later outcome of the same request adds only what has changed.
 func PlanSettle(deferred []Bucket, outcome Outcome, plan *Plan) {
-	for _, b := range deferred {
+	for i := range deferred {
+		b := &deferred[i]
 		switch {
 		case b.Limit.InFlight():
-			plan.add(b, 1, store.Refund)
+			plan.release(b, outcome)
 		case outcome.CredentialRejected && b.Limit.IsGuarded():
-			plan.add(b, 1, store.Record)
-		case outcome.Response != nil && b.Limit.Charge != nil:
-			if cost := b.Limit.Charge.CostOf(outcome.Response); cost > 0 {
-				plan.add(b, cost, store.Record)
-			}
+			plan.add(*b, 1, store.Record)
+		case b.Limit.Charge != nil:
+			plan.correct(b, outcome.Response)
 		}
 	}
+}
+
+func (plan *Plan) release(slot *Bucket, outcome Outcome) {
+	// A ticket that a gateway has carried does not say whether its slots are taken.
+	mayBeTaken := slot.Charged > 0 || !slot.IsFollowed
+	if mayBeTaken && !outcome.IsOpen {
+		plan.add(*slot, 1, store.Refund)
+		slot.Charged = 0
+	}
+}
+
+// correct takes nil for no response, which costs nothing.
+func (plan *Plan) correct(b *Bucket, response *Response) {
+	var cost int64
+	if response != nil {
+		var found bool
+		cost, found = b.Limit.Charge.CostOf(response)
+		if !found && response.IsPartial {
+			return
+		}
+		if !found && response.isSuccess() {
+			plan.CostMissing = append(plan.CostMissing, b.Limit)
+		}
+	}
+	if cost > b.Charged {
+		plan.add(*b, cost-b.Charged, store.Record)
+	} else if cost < b.Charged {
+		plan.add(*b, b.Charged-cost, store.Refund)
+	}
+	b.Charged = cost
 }

@@ -10,8 +10,12 @@ type Request struct {
 	Cost int64
 	// Fingerprint is that of the generated chain that asks. It is empty for any other gateway.
 	Fingerprint string
+	// GatewayIsStale means that the gateway is not set up to send all that the policy reads.
+	GatewayIsStale bool
 	// CredentialRejected means that the request has a credential, which failed verification.
 	CredentialRejected bool
+	// FilterClaims are from the gateway's own authentication, where the service verifies JWTs. A JWT's come first.
+	FilterClaims Entries
 }
 
 // NewRequest has one descriptor, which costs 1.
@@ -43,14 +47,29 @@ type Capabilities struct {
 	// SendsBody means that it hands over the request's body before the application sees it.
 	// Without that, `counts` counts requests, and no request has a `software` or a `redirect_host`.
 	SendsBody bool
-	// FollowsToEnd means that it reports the response. Without that, `charge` counts requests.
-	FollowsToEnd bool
+	// BodyNeedsStream means that it can hand this body over only on a stream, since the client waits for a 100.
+	BodyNeedsStream bool
+	Follows         Following
 	// Answers means that it can answer the client with what the service gives it, as the usage route needs.
 	Answers bool
 }
 
-// FullCapabilities are those of the generated chain.
-var FullCapabilities = Capabilities{SendsBody: true, FollowsToEnd: true, Answers: true}
+// Following is how a gateway tells the service of a request's end.
+type Following uint8
+
+const (
+	// NotAtAll makes `charge` count requests.
+	NotAtAll Following = iota
+	// InALastCall reports the response in a call that may never come. So nothing is reserved, and no slot is renewed.
+	InALastCall
+	// OnALaterStream opens a stream for the requests that need one. Those are decided there.
+	OnALaterStream
+	// OnThisStream asks on a stream that stays open as long as the request does.
+	OnThisStream
+)
+
+// FullCapabilities are those of a gateway that asks on a stream.
+var FullCapabilities = Capabilities{SendsBody: true, Follows: OnThisStream, Answers: true}
 
 // Entry returns the first value of key that is not empty, in any descriptor.
 func (r *Request) Entry(key string) string {

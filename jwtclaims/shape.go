@@ -3,6 +3,7 @@ package jwtclaims
 import (
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 // This file says what looks like a JWT, before anything is decoded.
@@ -29,10 +30,27 @@ const (
 	ShapeThenMore = Shape + signature + notOfAToken
 )
 
-var shape = regexp.MustCompile(Shape)
+var (
+	shape         = regexp.MustCompile(Shape)
+	shapeThenMore = regexp.MustCompile(ShapeThenMore)
+)
 
 // ContainsJWT reports whether Shape matches anywhere in the text.
 func ContainsJWT(text string) bool { return shape.MatchString(text) }
+
+// HasMoreAfterJWT reports whether ShapeThenMore matches anywhere in the text.
+func HasMoreAfterJWT(text string) bool {
+	// The usual header is a scheme and one token, which is much quicker to see.
+	_, token, _ := strings.Cut(text, " ")
+	isUsual := strings.HasPrefix(text, "Bearer ") && !strings.ContainsFunc(token, isNotOfAToken)
+	return !isUsual && shapeThenMore.MatchString(text)
+}
+
+// isNotOfAToken is notOfAToken.
+func isNotOfAToken(r rune) bool {
+	isLetterOrDigit := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
+	return !isLetterOrDigit && !strings.ContainsRune("_=.-", r)
+}
 
 // findToken takes the JWT from an Authorization header's value, wherever it stands, as lenient servers do.
 func findToken(authorization string) (string, error) {

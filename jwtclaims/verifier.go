@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/MicahParks/jwkset"
@@ -24,6 +25,8 @@ var (
 	ErrNotJWT  = errors.New("the credential is not a JWT")
 	ErrSeveral = errors.New("the credential has several JWTs")
 	ErrInvalid = errors.New("the JWT did not verify")
+	// ErrAudience is an ErrInvalid.
+	ErrAudience = fmt.Errorf("%w: it is for another audience", ErrInvalid)
 )
 
 // Verifier checks tokens against their issuers' keys. It is safe for concurrent use.
@@ -126,7 +129,7 @@ func checkToken(ctx context.Context, now time.Time, token string, issuerKeys *ke
 	}
 	issuerMayHaveNewKey := errors.Is(err, jwkset.ErrKeyNotFound) || errors.Is(err, jwt.ErrTokenSignatureInvalid)
 	if !issuerMayHaveNewKey {
-		return nil, ErrInvalid
+		return nil, invalidFor(err)
 	}
 
 	renewed, err := issuerKeys.renew(ctx, now)
@@ -137,9 +140,19 @@ func checkToken(ctx context.Context, now time.Time, token string, issuerKeys *ke
 		return nil, ErrInvalid
 	}
 	if _, err := parser.ParseWithClaims(token, &claimSet{}, renewed.KeyfuncCtx(ctx)); err != nil {
-		return nil, ErrInvalid
+		return nil, invalidFor(err)
 	}
 	return renewed, nil
+}
+
+// invalidFor keeps nothing of the parser's error, which may quote the token.
+func invalidFor(cause error) error {
+	// The audience is the only claim that is required.
+	isForAnother := errors.Is(cause, jwt.ErrTokenInvalidAudience) || errors.Is(cause, jwt.ErrTokenRequiredClaimMissing)
+	if isForAnother && !errors.Is(cause, jwt.ErrTokenExpired) {
+		return ErrAudience
+	}
+	return ErrInvalid
 }
 
 // claimSet has the claims that verification needs, and the text of all.

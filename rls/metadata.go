@@ -8,6 +8,7 @@ import (
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/rls/bodies"
+	"envoy-rls/rls/reply"
 	"envoy-rls/rls/ticket"
 	"envoy-rls/rls/wire"
 )
@@ -17,17 +18,23 @@ type chainMetadata struct {
 	// decided tells the settle filter not to charge a rejected credential, since the request has been counted.
 	decided bool
 	needs   descriptors.Needs
+	ask     chain.Ask
 	ticket  string
 	lane    string
 }
 
-func (s *service) metadataOf(d *limiter.Decision, t *limiter.Ticket) chainMetadata {
+func (s *service) metadataOf(
+	d *limiter.Decision, t *limiter.Ticket, gateway descriptors.Capabilities,
+) chainMetadata {
 	if d.Policy == nil || d.Policy.Chain == nil {
 		return chainMetadata{}
 	}
 	// A request that no class took has paid nothing, so its rejection must still be charged.
 	wasCounted := d.Step == limiter.StepAdmit && d.Reason != limiter.Unmatched
 	metadata := chainMetadata{decided: d.Policy.Chain.Guard && wasCounted}
+	if gateway.Follows == descriptors.OnALaterStream {
+		metadata.ask = askOf(d)
+	}
 	if t == nil {
 		return metadata
 	}
@@ -39,6 +46,19 @@ func (s *service) metadataOf(d *limiter.Decision, t *limiter.Ticket) chainMetada
 	return metadata
 }
 
+func askOf(d *limiter.Decision) chain.Ask {
+	switch {
+	case !d.Passes():
+		return ""
+	case d.Needs.Stream:
+		return chain.AskFollow
+	case d.Needs.Body || !reply.TellsQuota(d):
+		return chain.AskKeepHeaders
+	default:
+		return ""
+	}
+}
+
 // writeChainMetadata writes a google.protobuf.Struct, if there is anything to say.
 func writeChainMetadata(w *wire.Writer, metadata *chainMetadata) {
 	if *metadata == (chainMetadata{}) {
@@ -48,9 +68,14 @@ func writeChainMetadata(w *wire.Writer, metadata *chainMetadata) {
 	if metadata.decided {
 		writeTrue(w, chain.KeyDecided)
 	}
+	if metadata.ask != "" {
+		writeText(w, chain.KeyAsk, string(metadata.ask))
+	}
+	if metadata.needs.Body || metadata.needs.Stream {
+		writeText(w, chain.KeyTicket, metadata.ticket)
+	}
 	if metadata.needs.Body {
 		writeTrue(w, chain.KeyBody)
-		writeText(w, chain.KeyBodyTicket, metadata.ticket)
 		writeText(w, chain.KeyLane, metadata.lane)
 	}
 	if metadata.needs.Release {

@@ -43,6 +43,8 @@ type request struct {
 	descriptors.Request
 	// err leaves the request its domain, if that could be read.
 	err error
+	// gateway is what the one who asks for admission can do.
+	gateway descriptors.Capabilities
 	// entries holds those of all descriptors.
 	entries descriptors.Entries
 }
@@ -50,6 +52,7 @@ type request struct {
 // decode keeps nothing of the message, and uses the room of the request's slices again.
 func (r *request) decode(message wire.Message) {
 	r.Request = descriptors.Request{Descriptors: r.Descriptors[:0]}
+	r.gateway = descriptors.Capabilities{}
 	if len(message) > maxCallBytes {
 		r.err = errTooLarge
 		return

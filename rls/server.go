@@ -2,11 +2,12 @@
 //
 // A protocol is a thin translation. It decodes a call (request.go), takes the limiter's step that the call is for
 // (stages.go), and encodes the decision (response.go). What the client is told comes from the package reply.
-// The package extauthz is a second protocol on the same server.
+// The packages extauthz and extproc are two more protocols on the same server.
 package rls
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"net"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"envoy-rls/rls/bodies"
 	"envoy-rls/rls/calls"
 	"envoy-rls/rls/extauthz"
+	"envoy-rls/rls/extproc"
 )
 
 // DefaultConnectionAge is how soon a new replica gets its share of long-lived connections.
@@ -34,8 +36,11 @@ const (
 	streamWorkers = 256
 	// connectionWindow is fixed, as the stream window is. That spares the pings by which gRPC would size them.
 	connectionWindow = 16 << 20
-	// connectionGrace is how long the open calls of an aged connection may go on.
-	connectionGrace = time.Minute
+	// A gateway that is silent for pingAfter, and then for pingTimeout, is gone. Its requests' slots are released.
+	pingAfter   = 5 * time.Second
+	pingTimeout = 10 * time.Second
+	// stopGrace is how long the calls that follow no request get to finish.
+	stopGrace = 5 * time.Second
 	// compatHealthName is what envoyproxy/ratelimit's probes ask for.
 	compatHealthName = "ratelimit"
 )
@@ -50,6 +55,7 @@ type Options struct {
 // Server serves one limiter.
 type Server struct {
 	rateLimit *service
+	streams   *extproc.Service
 	grpc      *grpc.Server
 	health    *health.Server
 }
@@ -63,10 +69,12 @@ func NewServer(l *limiter.Limiter, options Options) *Server {
 		health:    health.NewServer(),
 	}
 	s.rateLimit.register(s.grpc)
-	extauthz.Register(s.grpc, l, bodies.NewQueues(), observer)
+	queues := bodies.NewQueues()
+	extauthz.Register(s.grpc, l, queues, observer)
+	s.streams = extproc.Register(s.grpc, l, queues, observer)
 
 	healthpb.RegisterHealthServer(s.grpc, s.health)
-	for _, name := range []string{serviceName, extauthz.ServiceName, compatHealthName} {
+	for _, name := range []string{serviceName, extauthz.ServiceName, extproc.ServiceName, compatHealthName} {
 		s.health.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
 	}
 	return s
@@ -80,8 +88,10 @@ func grpcOptions(options Options) []grpc.ServerOption {
 		grpc.StaticStreamWindowSize(bodies.StreamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
-			MaxConnectionAge:      cmp.Or(options.ConnectionAge, DefaultConnectionAge),
-			MaxConnectionAgeGrace: connectionGrace,
+			// An aged connection gets no new calls, and its streams go on for as long as their requests do.
+			MaxConnectionAge: cmp.Or(options.ConnectionAge, DefaultConnectionAge),
+			Time:             pingAfter,
+			Timeout:          pingTimeout,
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}
@@ -97,9 +107,31 @@ func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listen
 // Drain fails the health checks, and goes on answering.
 func (s *Server) Drain() { s.health.Shutdown() }
 
-// Stop lets open calls finish, for at most grace.
-func (s *Server) Stop(grace time.Duration) {
-	cutOff := time.AfterFunc(grace, s.grpc.Stop)
-	defer cutOff.Stop()
-	s.grpc.GracefulStop()
+// OpenStreams is how many requests the server waits for if it is stopped now.
+func (s *Server) OpenStreams() int64 { return s.streams.Open() }
+
+// Stop frees the port at once, and then follows the open requests to their end, or until ctx ends.
+// It returns how many it has left behind. Their responses go on without the service.
+func (s *Server) Stop(ctx context.Context) (abandoned int64) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		s.grpc.GracefulStop()
+	}()
+	const lookEvery = 100 * time.Millisecond
+	for wait := stopGrace; ; wait = lookEvery {
+		select {
+		case <-stopped:
+			return 0
+		case <-time.After(wait):
+		}
+		abandoned = s.streams.Open()
+		if abandoned == 0 || ctx.Err() != nil {
+			break
+		}
+	}
+	s.streams.Abandon()
+	s.grpc.Stop()
+	<-stopped
+	return abandoned
 }

@@ -75,7 +75,7 @@ func start(t *testing.T, policy string, counts store.Store, clock *storetest.Clo
 	testbed.NoError(t, err)
 	running := rls.NewServer(s.limiter, rls.Options{Observer: s})
 	go func() { _ = running.Serve(listener) }()
-	t.Cleanup(func() { running.Stop(time.Second) })
+	t.Cleanup(func() { running.Stop(t.Context()) })
 	s.Client = testbed.Dial(t, listener.Addr().String())
 	return s
 }

@@ -52,7 +52,7 @@ func (s *service) answer(ctx context.Context, r *request) wire.Message {
 	call := calls.Start(serviceName + "/" + methodName)
 	d, ticket := s.decide(ctx, r)
 	defer d.Recycle()
-	metadata := s.metadataOf(d, ticket)
+	metadata := s.metadataOf(d, ticket, r.gateway)
 	s.observer.Answered(ctx, call, d)
 	return encodeResponse(d, len(r.Descriptors), &metadata)
 }

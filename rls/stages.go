@@ -22,13 +22,6 @@ func (s *service) decide(ctx context.Context, r *request) (*limiter.Decision, *l
 		return s.limiter.Admit(ctx, &r.Request, descriptors.Capabilities{})
 	}
 
-	// Only the generated chain sends a fingerprint, and only it is sure to come back with a body or a response.
-	r.Fingerprint = r.Entry(chain.EntryChain)
-	var gateway descriptors.Capabilities
-	if r.Fingerprint != "" {
-		gateway = descriptors.FullCapabilities
-	}
-
 	switch chain.Stage(r.Entry(chain.EntryStage)) {
 	case chain.StageGuard:
 		return s.limiter.Guard(ctx, &r.Request)
@@ -37,8 +30,24 @@ func (s *service) decide(ctx context.Context, r *request) (*limiter.Decision, *l
 		return settled(policy), nil
 	}
 	// A call with no stage, or with one that is unknown, asks for a request to be admitted.
+	r.Fingerprint = r.Entry(chain.EntryChain)
 	r.CredentialRejected = isRejectedJWT(r.Entry(chain.EntryAuthError))
-	return s.limiter.Admit(ctx, &r.Request, gateway)
+	r.gateway = capabilitiesOf(&r.Request)
+	return s.limiter.Admit(ctx, &r.Request, r.gateway)
+}
+
+// capabilitiesOf trusts only the generated chain to come back with a body or a response. No other gateway sends
+// a fingerprint.
+func capabilitiesOf(r *descriptors.Request) descriptors.Capabilities {
+	if r.Fingerprint == "" {
+		return descriptors.Capabilities{}
+	}
+	gateway := descriptors.Capabilities{SendsBody: true, Follows: descriptors.InALastCall, Answers: true}
+	if r.Entry(chain.EntryFollows) != "" {
+		gateway.Follows = descriptors.OnALaterStream
+		gateway.BodyNeedsStream = r.Entry(chain.EntryExpect) != ""
+	}
+	return gateway
 }
 
 // Envoy's jwt_authn filter gives these messages for a request that has no JWT to reject.

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/internal/display"
 )
 
 type explanation struct {
@@ -132,7 +135,7 @@ func whenCharged(limit *descriptors.Limit) string {
 	case limit.Counts != "":
 		return "for each " + limit.Counts + " in the body"
 	case limit.Charge != nil:
-		return "after the response, by " + limit.Charge.String()
+		return fmt.Sprintf("%s at first, then by %s", display.Number(limit.Charge.Reserve), limit.Charge)
 	default:
 		return "for each request"
 	}

@@ -38,6 +38,9 @@ func makeGenerator(command *cobra.Command, defaultService string, render renderF
 		if err != nil {
 			return err
 		}
+		if err := checkHook(command, options); err != nil {
+			return err
+		}
 		text, err := render(options)
 		if err != nil {
 			return err
@@ -47,8 +50,28 @@ func makeGenerator(command *cobra.Command, defaultService string, render renderF
 	})
 }
 
+// checkHook says what the ext_proc hook cannot give.
+func checkHook(command *cobra.Command, options generate.Options) error {
+	if options.Hook != generate.HookExtProc {
+		return nil
+	}
+	if command.Flags().Changed("ca-file") {
+		return usageErrorf("with --hook ext_proc the service fetches the keys: remove --ca-file, " +
+			"and give serve the authorities in SSL_CERT_FILE")
+	}
+	if command.Flags().Changed("max-memory") {
+		return usageErrorf("with --hook ext_proc the service holds the bodies, and bounds them: remove --max-memory")
+	}
+	if options.Chain.Guard && options.Chain.Identity.Metadata.Namespace != "" {
+		command.PrintErrln("note: with --hook ext_proc the guard covers only JWTs. A credential that your own filter " +
+			"rejects never reaches the service, and is not charged; --hook ratelimit charges it.")
+	}
+	return nil
+}
+
 type generateFlags struct {
 	policy      policyFlags
+	hook        generate.Hook
 	service     []string
 	serviceTLS  tlsfiles.Files
 	onFailure   descriptors.FailureMode
@@ -60,6 +83,9 @@ type generateFlags struct {
 func (f *generateFlags) add(command *cobra.Command, defaultService string) {
 	f.policy.add(command)
 	flags := command.Flags()
+	f.hook = generate.HookRateLimit
+	addChoice(command, &f.hook, "hook", "a chain of filters in which Envoy verifies, or one filter that no policy changes",
+		generate.HookRateLimit, generate.HookExtProc)
 	flags.StringSliceVar(&f.service, "rls", []string{defaultService},
 		"`address` of the service; repeat it for replicas, or give a name that resolves to all")
 	f.onFailure = descriptors.FailOpen
@@ -102,6 +128,7 @@ func (f *generateFlags) options() (generate.Options, error) {
 	}
 	return generate.Options{
 		Chain:       *policy.Chain,
+		Hook:        f.hook,
 		Service:     service,
 		ServiceTLS:  f.serviceTLS,
 		FailClosed:  f.onFailure == descriptors.FailClosed,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"envoy-rls/envoy/chain"
 	"envoy-rls/envoy/generate"
 )
 
@@ -17,8 +18,9 @@ const (
 )
 
 type envoyFlags struct {
-	gateway   generate.Gateway
-	maxMemory string
+	gateway     generate.Gateway
+	maxMemory   string
+	bodyTimeout time.Duration
 }
 
 func newGenerateEnvoyCommand() *cobra.Command {
@@ -37,7 +39,7 @@ func newGenerateEnvoyCommand() *cobra.Command {
 		"where Envoy serves its admin pages; off unless set")
 	flags.StringVar(&f.gateway.AccessLog, "access-log", "",
 		"`file` for a log that replay can read, such as /dev/stdout")
-	flags.DurationVar(&f.gateway.BodyTimeout, "body-timeout", generate.DefaultBodyTimeout,
+	flags.DurationVar(&f.bodyTimeout, "body-timeout", chain.DefaultBodyTimeout,
 		"longest that an upload may take on routes whose limits read the body")
 	flags.StringVar(&f.maxMemory, "max-memory", fmt.Sprintf("%dMiB", generate.DefaultMaxMemory/mebibyte),
 		"`size` of Envoy's heap at which it drops large uploads on those routes")
@@ -52,10 +54,11 @@ func (f *envoyFlags) render(options generate.Options) ([]byte, error) {
 	if gateway.MaxMemory < leastMaxMemory {
 		return nil, usageErrorf("--max-memory must be a size of at least %dMiB", leastMaxMemory/mebibyte)
 	}
-	if gateway.BodyTimeout < time.Second {
+	options.BodyTimeout = f.bodyTimeout
+	if options.BodyTimeout < time.Second {
 		return nil, usageErrorf("--body-timeout must be at least 1s")
 	}
-	if len(options.Chain.Identity.Issuers) == 0 {
+	if len(options.Chain.Identity.Issuers) == 0 && options.Hook == generate.HookRateLimit {
 		fmt.Fprintln(os.Stderr,
 			"note: the policy has no identity.jwt, so this Envoy verifies nobody, and every request is anonymous")
 	}

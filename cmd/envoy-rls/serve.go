@@ -19,8 +19,9 @@ import (
 
 const (
 	// localService is where serve listens for Envoy, and where generate has Envoy call, unless they are told otherwise.
-	localService = "127.0.0.1:8081"
-	defaultDrain = 3 * time.Second
+	localService        = "127.0.0.1:8081"
+	defaultDrain        = 3 * time.Second
+	defaultDrainStreams = 5 * time.Minute
 )
 
 type serveFlags struct {
@@ -30,6 +31,7 @@ type serveFlags struct {
 	eventsPath               string
 	grpcTLS                  tlsfiles.Files
 	connectionAge, drain     time.Duration
+	drainStreams             time.Duration
 	serveJSON                bool
 }
 
@@ -59,6 +61,8 @@ standard error. SIGHUP also reopens the file of --events.`,
 		"age at which a connection is renewed, so that new replicas get load")
 	flags.DurationVar(&f.drain, "drain", defaultDrain,
 		"time between failing health checks and stopping, on SIGTERM")
+	flags.DurationVar(&f.drainStreams, "drain-streams", defaultDrainStreams,
+		"longest that open requests are followed after that; they then go on, and lose their slots")
 	flags.BoolVar(&f.serveJSON, "http-json", false,
 		"answer POST /json as envoyproxy/ratelimit does; it spends budgets")
 	return command
@@ -73,19 +77,20 @@ func (f *serveFlags) run(command *cobra.Command, _ []string) error {
 		return err
 	}
 	options := service.Options{
-		Version:     version(),
-		StoreName:   string(f.store.kind()),
-		OpenStore:   f.store.open,
-		SharedStore: f.store.kind().isShared(),
-		Degraded:    f.store.degradation(),
-		ServeJSON:   f.serveJSON,
-		Drain:       f.drain,
-		Events:      events.Stream(os.Stdout),
-		Logs:        logs,
-		RLS:         rls.Options{ConnectionAge: f.connectionAge},
-		Reloads:     notify(syscall.SIGHUP),
-		Reopens:     notify(syscall.SIGHUP),
-		Stops:       notify(syscall.SIGTERM, os.Interrupt),
+		Version:      version(),
+		StoreName:    string(f.store.kind()),
+		OpenStore:    f.store.open,
+		SharedStore:  f.store.kind().isShared(),
+		Degraded:     f.store.degradation(),
+		ServeJSON:    f.serveJSON,
+		Drain:        f.drain,
+		DrainStreams: f.drainStreams,
+		Events:       events.Stream(os.Stdout),
+		Logs:         logs,
+		RLS:          rls.Options{ConnectionAge: f.connectionAge},
+		Reloads:      notify(syscall.SIGHUP),
+		Reopens:      notify(syscall.SIGHUP),
+		Stops:        notify(syscall.SIGTERM, os.Interrupt),
 	}
 	// A reader of events that goes away must not end the service.
 	signal.Ignore(syscall.SIGPIPE)

@@ -1,10 +1,13 @@
 package load
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/yamlread"
+	"envoy-rls/store"
 )
 
 // parseCharge also tells the chain where Envoy must look for the cost.
@@ -19,11 +22,7 @@ func (p *domainParser) parseCharge(node yamlread.Node) *descriptors.Charge {
 		Header:   parseHeaderName(fields.Get("header")),
 		Metadata: parseMetadataKey(metadata),
 	}}
-	for _, status := range fields.Get("status").Items() {
-		code := status.Int(descriptors.LowestStatus, descriptors.HighestStatus)
-		charge.Statuses = append(charge.Statuses, int(code))
-	}
-	slices.Sort(charge.Statuses)
+	parseStatuses(fields.Get("status"), charge)
 
 	switch {
 	case charge.ByStatus():
@@ -38,4 +37,55 @@ func (p *domainParser) parseCharge(node yamlread.Node) *descriptors.Charge {
 	}
 	p.policy.Chain.CostSources = append(p.policy.Chain.CostSources, charge.Source)
 	return charge
+}
+
+// statusClass matches 4xx, and gives its 4.
+var statusClass = regexp.MustCompile(`(?i)^([1-5])xx$`)
+
+func parseStatuses(node yamlread.Node, charge *descriptors.Charge) {
+	for _, status := range node.Items() {
+		word, _ := status.Word()
+		if match := statusClass.FindStringSubmatch(word); match != nil {
+			class, _ := strconv.Atoi(match[1])
+			charge.StatusClasses = append(charge.StatusClasses, class)
+		} else {
+			code := status.Int(descriptors.LowestStatus, descriptors.HighestStatus)
+			charge.Statuses = append(charge.Statuses, int(code))
+		}
+	}
+	slices.Sort(charge.Statuses)
+	slices.Sort(charge.StatusClasses)
+}
+
+// parseReserve takes `reserve` from beside `charge` or from within it.
+func parseReserve(limit *limitDraft) {
+	if limit.Charge == nil {
+		limit.fields.Forbid("it goes with a charge: of the same limit", "reserve")
+		return
+	}
+	if limit.fields.Get("charge").AnyFields().Get("reserve").Present() {
+		limit.fields.Forbid("charge has one already", "reserve")
+	}
+	node := reserveNode(limit)
+	if limit.Charge.ByStatus() && node.Present() {
+		node.Errorf("a status costs 1, so that is what it reserves: remove reserve")
+	}
+	limit.Charge.Reserve = max(1, node.Int(1, store.MaxAmount))
+}
+
+func reserveNode(limit *limitDraft) yamlread.Node {
+	if beside := limit.fields.Get("reserve"); beside.Present() {
+		return beside
+	}
+	return limit.fields.Get("charge").AnyFields().Get("reserve")
+}
+
+// checkReserveFits is for a limit that has its size for a tier.
+func checkReserveFits(limit *limitDraft, tier string) {
+	b := descriptors.Bucket{Limit: limit.Limit, Amount: limit.Amounts[tier]}
+	capacity := b.Capacity()
+	if limit.Charge != nil && capacity > 0 && limit.Charge.Reserve > capacity {
+		limit.fields.Errorf("for the tier %s this limit holds %d, so no request could reserve %d: reserve less",
+			tier, capacity, limit.Charge.Reserve)
+	}
 }

@@ -19,9 +19,9 @@ var (
 	}
 	limitKeys = []string{
 		"per", "only_with", "limit", "times", "window", "algorithm", "burst", "in_flight", "lease",
-		"counts", "charge", "shared", "name", "shadow",
+		"counts", "charge", "reserve", "shared", "name", "shadow",
 	}
-	chargeKeys = []string{"header", "metadata", "status"}
+	chargeKeys = []string{"header", "metadata", "status", "reserve"}
 )
 
 // The same for envoyproxy/ratelimit's format.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
-	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/yamlread"
@@ -12,8 +11,7 @@ import (
 )
 
 const (
-	defaultLease = time.Minute
-	maxInFlight  = 1_000_000
+	maxInFlight = 1_000_000
 	// sharedClass stands for the class in the keys of a shared limit.
 	sharedClass = "_shared"
 )
@@ -117,6 +115,7 @@ func (p *domainParser) parseLimit(fields yamlread.Fields) *limitDraft {
 		fields.Forbid("it goes with in_flight", "lease")
 		p.parseWindowed(limit)
 	}
+	parseReserve(limit)
 	return limit
 }
 
@@ -128,7 +127,8 @@ func parseInFlight(limit *limitDraft) {
 		fields.Get("per").Errorf("a slot is taken before the body is read: use an entry or ip")
 	}
 	limit.flat.Limit = fields.Get("in_flight").Int(0, maxInFlight)
-	lease := cmp.Or(parseWindow(fields.Get("lease")), defaultLease)
+	limit.HasDefaultLease = !fields.Get("lease").Present()
+	lease := cmp.Or(parseWindow(fields.Get("lease")), descriptors.DefaultLease)
 	limit.Spec = store.Spec{Algorithm: store.InFlight, Window: lease}
 }
 

@@ -26,6 +26,7 @@ func (p *domainParser) parseTiers(node yamlread.Node) {
 			limit.Amounts = map[string]descriptors.Amount{}
 			for tier := range p.multipliers {
 				limit.Amounts[tier] = p.amountOf(class, limit, tier)
+				checkReserveFits(limit, tier)
 			}
 		}
 	}

@@ -11,11 +11,12 @@ type Stage string
 const (
 	// StageGuard asks whether the address may have a credential verified.
 	StageGuard Stage = "guard"
-	// StageRelease gives back the slots of the ticket under KeyReleaseTicket.
+	// StageRelease gives back the slots of the ticket under KeyReleaseTicket, for a gateway that opens no stream.
 	StageRelease Stage = "release"
 	// StageRejected charges a rejected credential to the buckets of the ticket under KeyGuardTicket.
 	StageRejected Stage = "rejected"
 	// StageCharge charges the response's costs to the buckets of the ticket under KeyChargeTicket.
+	// Only the first release's chain sends it, which goes on running while the replicas are upgraded.
 	StageCharge Stage = "charge"
 )
 
@@ -29,10 +30,29 @@ const (
 	EntryAuthError = "auth_error"
 	// EntryStatus is the response's status, on a StageCharge call.
 	EntryStatus = "status"
+	// EntryFollows is on the limit filter's call if the chain has the follow filter.
+	// Like the next, it has a dot, which no policy's own entry can have.
+	EntryFollows = "chain.follows"
+	// EntryExpect is that header, which reaches the filters only if Envoy leaves the 100 to the upstream.
+	EntryExpect = "chain.expect"
 )
 
-// TicketNamespace is the dynamic metadata in which Envoy keeps what the service tells the rate-limit filters.
-const TicketNamespace = "envoy.filters.http.ratelimit"
+// The namespaces of dynamic metadata.
+const (
+	// TicketNamespace is where Envoy keeps what the service tells the rate-limit filters.
+	TicketNamespace = "envoy.filters.http.ratelimit"
+	// BodyNamespace is where it keeps what the service tells the body filter.
+	BodyNamespace = "envoy.filters.http.ext_authz"
+	// JWTNamespace is where it keeps what a filter that verifies JWTs has found.
+	JWTNamespace = "envoy.filters.http.jwt_authn"
+	// OwnNamespace has KeyAnswered. In a route's metadata, it may have the class.
+	OwnNamespace = "envoy-rls"
+	// LogNamespace has what only a stream knows of a request, under the names of the access log's fields.
+	LogNamespace = "envoy-rls.log"
+)
+
+// KeyClaims has a valid JWT's claims in JWTNamespace. Istio's RequestAuthentication puts them there too.
+const KeyClaims = "payload"
 
 // The keys in TicketNamespace. The settle filter sends a ticket back in an entry with the name of its key.
 const (
@@ -46,18 +66,38 @@ const (
 	KeyDecided = "decided"
 	// KeyBody is true when the body filter must run.
 	KeyBody = "body"
-	// KeyBodyTicket holds the ticket for the body filter.
-	KeyBodyTicket = "ticket"
+	// KeyTicket holds the ticket for the follow filter, and then for the body filter.
+	KeyTicket = "ticket"
+	// KeyAsk holds an Ask.
+	KeyAsk = "ask"
 	// KeyLane says in which lane the caller's bodies wait.
 	KeyLane = "lane"
 )
 
-// KeyBodyFacts is in the body filter's own metadata. It has what the body held, in JSON, for the access log.
-const KeyBodyFacts = "envoy-rls.body"
+// Ask says who gives a response its RateLimit headers. With none the limit filter does, and since it can only add
+// headers, the application's are removed first.
+type Ask string
+
+const (
+	// AskFollow runs the follow filter.
+	AskFollow Ask = "follow"
+	// AskKeepHeaders leaves the application's headers, for the client or for the body filter to replace.
+	AskKeepHeaders Ask = "keep-headers"
+)
+
+// The keys in BodyNamespace.
+const (
+	// KeyBodyFacts has what the body held, in JSON, for the access log.
+	KeyBodyFacts = "envoy-rls.body"
+	// KeyBodyTicket has a followed request's ticket as the body has left it.
+	KeyBodyTicket = "envoy-rls.ticket"
+	// KeyBodyStopped is true when the response is the service's own.
+	KeyBodyStopped = "envoy-rls.stopped"
+)
 
 // The gRPC headers of the body filter's call. The service reads them before it receives the body.
 const (
-	// HeaderMaxBody is the size of the largest body that may pass, in bytes.
+	// HeaderMaxBody is the size of the largest body that may pass, in bytes. A stream has it too.
 	HeaderMaxBody = "x-envoy-rls-max-body"
 	// HeaderSize is how many bytes of the body Envoy has received, whatever the client declared.
 	HeaderSize = "x-envoy-rls-size"
@@ -72,6 +112,13 @@ const (
 	BodyUpgrade         = "upgrade"
 	// BodyIsPartial is Envoy's own. It is "true" when Envoy has cut the body off at its limit.
 	BodyIsPartial = "x-envoy-auth-partial-body"
+)
+
+// The response headers that tell a client their quota.
+const (
+	QuotaLimit     = "RateLimit-Limit"
+	QuotaRemaining = "RateLimit-Remaining"
+	QuotaReset     = "RateLimit-Reset"
 )
 
 const (

@@ -15,7 +15,7 @@ const (
 	// pathFormat leaves out the query: /search for /search?access_token=x.
 	pathFormat = "%PATH(NQ:PATH)%"
 	// routeClassFormat is the class that the route's metadata names, if it names one.
-	routeClassFormat = "%METADATA(ROUTE:" + ownNamespace + ":" + descriptors.EntryRouteClass + ")%"
+	routeClassFormat = "%METADATA(ROUTE:" + chain.OwnNamespace + ":" + descriptors.EntryRouteClass + ")%"
 	// resolvedAddressFormat is the address that Envoy finds behind the trusted proxies, such as 192.0.2.1.
 	resolvedAddressFormat = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
 )
@@ -42,7 +42,7 @@ func (g generator) accessLogFields() map[string]string {
 		accesslog.FieldStartTime:    startTimeFormat,
 		accesslog.FieldDuration:     "%DURATION%",
 		accesslog.FieldStatus:       "%RESPONSE_CODE%",
-		accesslog.FieldBody:         metadataFormat(bodyNamespace, chain.KeyBodyFacts),
+		accesslog.FieldService:      metadataFormat(chain.LogNamespace),
 		descriptors.EntryHost:       "%REQ(:AUTHORITY)%",
 		descriptors.EntryMethod:     "%REQ(:METHOD)%",
 		descriptors.EntryPath:       pathFormat,
@@ -50,6 +50,10 @@ func (g generator) accessLogFields() map[string]string {
 		// This one is for people. It says who gave the status, as in via_upstream or request_rate_limited.
 		"response_code_details": "%RESPONSE_CODE_DETAILS%",
 	}
+	if !g.isChain() {
+		return fields
+	}
+	fields[accesslog.FieldBody] = metadataFormat(chain.BodyNamespace, chain.KeyBodyFacts)
 	address := g.Chain.Identity.IP
 	switch {
 	case address.Header != "":
@@ -63,15 +67,10 @@ func (g generator) accessLogFields() map[string]string {
 		fields[claim.Entry] = factFormat(claim.Entry)
 	}
 	for _, source := range g.Chain.CostSources {
-		fields[source.Entry()] = costFormat(source)
+		// The client never gets a header with a cost, so that is in FieldService.
+		if source.Header == "" {
+			fields[source.Entry()] = metadataFormat(source.Metadata.Namespace, source.Metadata.Key)
+		}
 	}
 	return fields
-}
-
-// costFormat reads a response's cost: %RESP(x-cost)%, or %DYNAMIC_METADATA(llm:tokens)%.
-func costFormat(source descriptors.CostSource) string {
-	if source.Header != "" {
-		return "%RESP(" + source.Header + ")%"
-	}
-	return metadataFormat(source.Metadata.Namespace, source.Metadata.Key)
 }

@@ -47,14 +47,13 @@ type Gateway struct {
 	Admin Address
 	// AccessLog is a path, or empty for no log.
 	AccessLog string
-	// BodyTimeout and MaxMemory bound the bodies that Envoy holds for the service. Zero is the default.
-	BodyTimeout time.Duration
-	MaxMemory   uint64
+	// MaxMemory bounds the bodies that the chain holds for the service. Zero is the default.
+	MaxMemory uint64
 }
 
 // Bootstrap returns the configuration of an Envoy that limits all traffic to one upstream.
 func Bootstrap(options Options, gateway Gateway) ([]byte, error) {
-	g := generator{Options: options, output: outputBootstrap}
+	g := generator{Options: options, output: outputBootstrap, hasAccessLog: gateway.AccessLog != ""}
 	upstream := newCluster(upstreamCluster, gateway.Upstream)
 	upstream.CircuitBreakers = unlimitedBreakers()
 	bootstrap := &bootstrapv3.Bootstrap{
@@ -62,8 +61,10 @@ func Bootstrap(options Options, gateway Gateway) ([]byte, error) {
 			Listeners: []*listenerv3.Listener{g.listener(gateway)},
 			Clusters:  append(g.clusters(), upstream),
 		},
-		OverloadManager: gateway.overloadManager(),
-		LayeredRuntime:  layeredRuntime(),
+		LayeredRuntime: layeredRuntime(),
+	}
+	if g.hasUploadRoutes() {
+		bootstrap.OverloadManager = gateway.overloadManager()
 	}
 	if gateway.Admin.Host != "" {
 		bootstrap.Admin = &bootstrapv3.Admin{Address: gateway.Admin.socket()}
@@ -102,7 +103,7 @@ func (g generator) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManag
 	return &hcmv3.HttpConnectionManager{
 		StatPrefix:        listenerName,
 		UseRemoteAddress:  wrapperspb.Bool(true),
-		XffNumTrustedHops: uint32(g.Chain.Identity.IP.TrustedHops),
+		XffNumTrustedHops: uint32(g.addressInEnvoy().TrustedHops),
 		NormalizePath:     wrapperspb.Bool(true),
 		MergeSlashes:      true,
 		// Envoy shortens every idle timeout as its memory fills, which is meant only for large uploads.
@@ -115,17 +116,17 @@ func (g generator) connectionManager(gateway Gateway) *hcmv3.HttpConnectionManag
 			InitialStreamWindowSize: wrapperspb.UInt32(connectionBufferBytes),
 		},
 		AccessLog:      g.accessLog(gateway.AccessLog),
-		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: g.routes(gateway)},
-		HttpFilters:    append(g.httpFilters(allFilters), router),
+		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: g.routes()},
+		HttpFilters:    append(g.allHTTPFilters(), router),
 	}
 }
 
-func (g generator) routes(gateway Gateway) *routev3.RouteConfiguration {
+func (g generator) routes() *routev3.RouteConfiguration {
 	return &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{
 		Name:                 "all",
 		Domains:              []string{"*"},
 		TypedPerFilterConfig: g.corsPolicy(),
-		Routes:               append(gateway.uploadRoutes(), ordinaryRoute()),
+		Routes:               append(g.uploadRoutes(), ordinaryRoute()),
 	}}}
 }
 

@@ -20,9 +20,12 @@ const practicallyUnlimited = 1_000_000_000
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// clusters are those that the chain calls: two for the service, and one for each key set that has a URL.
+// clusters are those that the filters call: the service's, and in the chain one for each key set that has a URL.
 func (g generator) clusters() []*clusterv3.Cluster {
 	clusters := g.serviceClusters()
+	if !g.isChain() {
+		return clusters
+	}
 	for i, issuer := range g.Chain.Identity.Issuers {
 		if issuer.KeysURL != "" {
 			clusters = append(clusters, g.keySetCluster(keySetClusterName(i), issuer.KeysURL))

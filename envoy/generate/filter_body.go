@@ -32,7 +32,7 @@ const (
 // bodyFilter fails closed. It runs only once the limit filter has been answered,
 // so an outage of the service still fails open.
 func (g generator) bodyFilter() proto.Message {
-	maxBody := cmp.Or(g.MaxBody, DefaultMaxBody)
+	maxBody := g.maxBody()
 	return &extauthzv3.ExtAuthz{
 		StatPrefix:                "body",
 		TransportApiVersion:       corev3.ApiVersion_V3,
@@ -49,14 +49,16 @@ func (g generator) bodyFilter() proto.Message {
 	}
 }
 
+func (g generator) maxBody() uint32 { return cmp.Or(g.MaxBody, chain.DefaultMaxBody) }
+
 func bodyService(maxBody uint32) *corev3.GrpcService {
 	service := grpcService(bodyCluster, bodyCallTimeout)
 	service.Timeout = durationpb.New(bodyCallTimeout)
-	service.InitialMetadata = append(service.InitialMetadata,
-		&corev3.HeaderValue{Key: chain.HeaderMaxBody, Value: fmt.Sprint(maxBody)},
-		&corev3.HeaderValue{Key: chain.HeaderSize, Value: bytesReceivedFormat},
-		&corev3.HeaderValue{Key: chain.HeaderLane, Value: metadataFormat(chain.TicketNamespace, chain.KeyLane)},
-	)
+	service.InitialMetadata = []*corev3.HeaderValue{
+		{Key: chain.HeaderMaxBody, Value: fmt.Sprint(maxBody)},
+		{Key: chain.HeaderSize, Value: bytesReceivedFormat},
+		{Key: chain.HeaderLane, Value: metadataFormat(chain.TicketNamespace, chain.KeyLane)},
+	}
 	return service
 }
 

@@ -19,8 +19,8 @@ const (
 // needsCORSFilter is false under Istio, whose proxies have the filter already.
 func (g generator) needsCORSFilter() bool { return len(g.CORSOrigins) > 0 && g.output != outputIstio }
 
-// corsFilter has no settings of its own. It takes them from the virtual host.
-func (generator) corsFilter() proto.Message { return &corsv3.Cors{} }
+// corsConfig has no settings of its own. It takes them from the virtual host.
+func (generator) corsConfig() proto.Message { return &corsv3.Cors{} }
 
 // corsPolicy is the typed_per_filter_config of a virtual host, or nil when there are no origins.
 func (g generator) corsPolicy() map[string]*anypb.Any {

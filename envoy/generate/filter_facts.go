@@ -7,6 +7,7 @@ import (
 	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	"google.golang.org/protobuf/proto"
 
+	"envoy-rls/envoy/chain"
 	"envoy-rls/jwtclaims"
 )
 
@@ -33,7 +34,7 @@ func (g generator) factsFilter() proto.Message {
 
 // claimSets are the paths in dynamic metadata under which claims stand, the first choice first.
 func (g generator) claimSets() [][]string {
-	verified := []string{jwtNamespace, claimsKey}
+	verified := []string{chain.JWTNamespace, chain.KeyClaims}
 	if !g.operatorAuthenticates() {
 		return [][]string{verified}
 	}

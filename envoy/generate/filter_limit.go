@@ -11,7 +11,11 @@ import (
 )
 
 func (g generator) limitFilter() proto.Message {
-	entries := []*entryAction{constantEntry(chain.EntryChain, g.Chain.Fingerprint())}
+	entries := []*entryAction{
+		constantEntry(chain.EntryChain, g.Chain.Fingerprint()),
+		constantEntry(chain.EntryFollows, "true"),
+		headerEntry(chain.EntryExpect, "expect"),
+	}
 	entries = append(entries, g.requestEntries()...)
 	entries = append(entries, g.identityEntries()...)
 
@@ -38,7 +42,7 @@ func (g generator) identityEntries() []*entryAction {
 	}
 	if g.verifiesJWTs() {
 		entries = append(entries,
-			metadataEntry(chain.EntryAuthError, orNoEntry, jwtNamespace, failureKey, failureMessageKey),
+			metadataEntry(chain.EntryAuthError, orNoEntry, chain.JWTNamespace, failureKey, failureMessageKey),
 			celEntry(descriptors.EntryHasAuthorization, orNoEntry, celHasAuthorization),
 		)
 	}

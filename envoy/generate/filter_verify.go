@@ -4,12 +4,12 @@ import (
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"envoy-rls/envoy/chain"
 )
 
-// The keys that the verify filter fills in jwtNamespace.
+// The keys that the verify filter fills in chain.JWTNamespace, besides chain.KeyClaims.
 const (
-	// claimsKey is also where Istio's RequestAuthentication puts claims.
-	claimsKey = "payload"
 	// failureKey has a code and a message, such as "Jwt is expired".
 	failureKey        = "failure"
 	failureMessageKey = "message"
@@ -20,7 +20,7 @@ func (g generator) verifiesJWTs() bool { return len(g.Chain.Identity.Issuers) > 
 func (g generator) verifyFilter() proto.Message {
 	providers := g.jwtProviders()
 	for _, provider := range providers {
-		provider.PayloadInMetadata = claimsKey
+		provider.PayloadInMetadata = chain.KeyClaims
 		provider.FailedStatusInMetadata = failureKey
 	}
 	// This alone would verify tokens too, but would bypass the providers' caches. So it is only the last choice.

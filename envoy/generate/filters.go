@@ -7,12 +7,12 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// filter describes one HTTP filter of the chain.
+// filter describes one HTTP filter.
 type filter struct {
 	name string
 	// note says what the filter is for. It is printed above the filter.
 	note string
-	// when is nil for a filter that every chain has.
+	// when is nil for a filter that is always there.
 	when   func(generator) bool
 	config func(generator) proto.Message
 }
@@ -20,16 +20,12 @@ type filter struct {
 // frontFilters are the first part of the chain, in the order in which a request meets them.
 // The operator's own authentication, if there is any, goes between them and backFilters.
 var frontFilters = []filter{
-	{
-		// Lets a page read a refusal, to which it can add headers only from the front.
-		name:   corsFilterName,
-		when:   generator.needsCORSFilter,
-		config: generator.corsFilter,
-	},
+	corsFilter,
 	{
 		// It acts last and stands here, because Envoy runs it only for requests that got as far as it.
 		name:   "envoy-rls.settle",
-		note:   "At a stream's end: releases a lease, and makes the charges that depend on the response.",
+		note:   "At a stream's end: charges a credential that a filter of your own has rejected.",
+		when:   generator.guardsOtherFilters,
 		config: generator.settleFilter,
 	},
 	{
@@ -65,6 +61,24 @@ var backFilters = []filter{
 		config: generator.limitFilter,
 	},
 	{
+		name:   "envoy-rls.ask",
+		note:   "Notes which of the filters below the decision asks for.",
+		config: generator.askFilter,
+	},
+	{
+		name:   "envoy-rls.private",
+		note:   "Keeps the headers that carry a cost from the client, whether or not the request is followed.",
+		when:   generator.chargesByHeader,
+		config: generator.privateFilter,
+	},
+	{
+		name:   "envoy-rls.follow",
+		note:   "Runs only for a request with a slot or a charge: decides it, and follows it to its end.",
+		config: generator.followFilter,
+	},
+	answeredFilter,
+	closedFilter,
+	{
 		name:   "envoy-rls.enforce",
 		note:   "Rejects what looks like a JWT and did not verify. Other credentials pass on.",
 		when:   generator.rejectsInvalidJWTs,
@@ -88,16 +102,56 @@ var backFilters = []filter{
 		config: generator.uploadedFilter,
 	},
 	{
-		name:   "envoy-rls.costs",
-		note:   "Keeps the response headers that carry a cost, for settle.",
-		when:   generator.chargesByHeader,
-		config: generator.costsFilter,
+		name:   "envoy-rls.headers",
+		note:   "Removes the application's RateLimit headers where the decision adds its own.",
+		config: generator.headersFilter,
 	},
 }
 
-var allFilters = slices.Concat(frontFilters, backFilters)
+// procFilters are the ext_proc hook's. The operator's own authentication goes before them.
+var procFilters = []filter{
+	{
+		name:   "envoy-rls.proc",
+		note:   "The whole policy. A filter of your own that authenticates goes before this one.",
+		config: generator.procFilter,
+	},
+	answeredFilter,
+	closedFilter,
+}
 
-// httpFilters builds those of the filters that this chain needs.
+// Both hooks have these.
+var (
+	// corsFilter lets a page read a refusal, to which it can add headers only from the front.
+	corsFilter = filter{name: corsFilterName, when: generator.needsCORSFilter, config: generator.corsConfig}
+
+	answeredFilter = filter{
+		name:   "envoy-rls.answered",
+		note:   "Notes whether the service has answered that filter.",
+		when:   generator.failsClosed,
+		config: generator.answeredConfig,
+	}
+	closedFilter = filter{
+		name:   "envoy-rls.closed",
+		note:   "Gives a 503 if it has not. Failing closed in that filter would cut open responses too.",
+		when:   generator.failsClosed,
+		config: generator.closedConfig,
+	}
+)
+
+// filters are those of the hook: the ones before the operator's own authentication, and the ones after it.
+func (g generator) filters() (front, back []filter) {
+	if g.isChain() {
+		return frontFilters, backFilters
+	}
+	return []filter{corsFilter}, procFilters
+}
+
+func (g generator) allHTTPFilters() []*hcmv3.HttpFilter {
+	front, back := g.filters()
+	return g.httpFilters(slices.Concat(front, back))
+}
+
+// httpFilters builds those of the filters that this configuration needs.
 func (g generator) httpFilters(filters []filter) []*hcmv3.HttpFilter {
 	var built []*hcmv3.HttpFilter
 	for _, f := range filters {
@@ -117,7 +171,7 @@ func httpFilter(name string, config proto.Message) *hcmv3.HttpFilter {
 
 // filterNote is empty for a name that is no filter's.
 func filterNote(name string) string {
-	for _, f := range allFilters {
+	for _, f := range slices.Concat(frontFilters, backFilters, procFilters) {
 		if f.name == name {
 			return f.note
 		}

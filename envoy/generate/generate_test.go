@@ -65,6 +65,25 @@ func TestCheckedInOutputForTheReferencePolicies(t *testing.T) {
 	}
 }
 
+func TestCheckedInOutputOfTheOneFilterIsTheSameForEveryPolicy(t *testing.T) {
+	policies := []string{
+		"domain: api\nidentity: { ip: { trusted_hops: 2 }, metadata: { namespace: envoy.filters.http.ext_authz } }\n" +
+			"classes: { all: { routes: [/*], limits: [{ per: ip, in_flight: 1 }] } }",
+		testbed.Policy(t, "public-api"), testbed.Policy(t, "mcp-server"), testbed.Policy(t, "saas"),
+	}
+	for i, policy := range policies {
+		options := optionsFor(t, policy, localService)
+		options.Hook = generate.HookExtProc
+		options.Chain.Domain = "api"
+		bootstrap, err := generate.Bootstrap(options, localGateway)
+		testbed.NoError(t, err)
+		if i == 0 {
+			compareWithFile(t, "envoy/ext-proc/envoy.yaml", bootstrap)
+		}
+		testbed.Equal(t, "the bootstrap", string(bootstrap), testbed.ReadFile(t, "envoy/ext-proc/envoy.yaml"))
+	}
+}
+
 func TestCheckedInOutputForTheComposeExample(t *testing.T) {
 	policy := testbed.ReadFile(t, "examples/compose/policy/policy.yaml")
 	replicas := []generate.Address{{Host: "rls-1", Port: 8081}, {Host: "rls-2", Port: 8081}}
@@ -80,8 +99,17 @@ func TestCheckedInOutputForTheComposeExample(t *testing.T) {
 // The checks that need Istio's and Kubernetes's libraries are in test/e2e/istio.
 func TestOutputIsValidForEnvoy(t *testing.T) {
 	awkward := testbed.ReadFile(t, "envoy/generate/testdata/awkward.yaml")
-	for _, policy := range []string{testbed.Policy(t, "public-api"), testbed.Policy(t, "saas"), awkward} {
-		options := optionsFor(t, policy, localService)
+	for _, c := range []struct {
+		policy string
+		hook   generate.Hook
+	}{
+		{policy: testbed.Policy(t, "public-api"), hook: generate.HookRateLimit},
+		{policy: testbed.Policy(t, "saas"), hook: generate.HookRateLimit},
+		{policy: awkward, hook: generate.HookRateLimit},
+		{policy: awkward, hook: generate.HookExtProc},
+	} {
+		options := optionsFor(t, c.policy, localService)
+		options.Hook = c.hook
 		options.CORSOrigins = []string{"https://app.example.com"}
 		options.FailClosed = true
 

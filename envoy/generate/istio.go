@@ -66,20 +66,23 @@ type (
 
 // Istio returns an EnvoyFilter.
 func Istio(options Options, workload Workload) ([]byte, error) {
-	// A mesh's proxies do not have the operator's files.
-	keySets, err := readKeyFiles(options.Chain.Identity.Issuers)
-	if err != nil {
-		return nil, err
+	g := generator{Options: options, output: outputIstio}
+	comment := g.heading()
+	if g.isChain() {
+		// A mesh's proxies do not have the operator's files.
+		keySets, err := readKeyFiles(options.Chain.Identity.Issuers)
+		if err != nil {
+			return nil, err
+		}
+		g.embeddedKeySets = keySets
+		comment += "\n" + reverseOrderNote + "\n\n" + uploadNote
 	}
-	g := generator{Options: options, output: outputIstio, embeddedKeySets: keySets}
 
 	resource := envoyFilter{APIVersion: "networking.istio.io/v1alpha3", Kind: "EnvoyFilter"}
 	resource.Metadata.Name = workload.Name
 	resource.Metadata.Namespace = workload.Namespace
 	resource.Spec.WorkloadSelector.Labels = workload.Selector
 	resource.Spec.ConfigPatches = g.configPatches(workload)
-
-	comment := g.heading() + "\n" + reverseOrderNote + "\n\n" + uploadNote
 	return render(comment, resource)
 }
 
@@ -94,13 +97,14 @@ func (g generator) configPatches(workload Workload) []configPatch {
 	atRouter.Listener.FilterChain.Filter.SubFilter.Name = routerName
 
 	var patches []configPatch
-	for _, front := range slices.Backward(g.httpFilters(frontFilters)) {
-		patches = append(patches, newPatch("HTTP_FILTER", atManager, "INSERT_FIRST", front))
+	front, back := g.filters()
+	for _, f := range slices.Backward(g.httpFilters(front)) {
+		patches = append(patches, newPatch("HTTP_FILTER", atManager, "INSERT_FIRST", f))
 	}
-	for _, back := range g.httpFilters(backFilters) {
-		patches = append(patches, newPatch("HTTP_FILTER", atRouter, "INSERT_BEFORE", back))
+	for _, f := range g.httpFilters(back) {
+		patches = append(patches, newPatch("HTTP_FILTER", atRouter, "INSERT_BEFORE", f))
 	}
-	address := g.Chain.Identity.IP
+	address := g.addressInEnvoy()
 	if address.Resolved {
 		manager := networkFilter(&hcmv3.HttpConnectionManager{
 			UseRemoteAddress:  wrapperspb.Bool(true),

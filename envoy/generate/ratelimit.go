@@ -26,6 +26,10 @@ const (
 	celHasAuthorization = "'" + authorizationHeader + "' in request.headers"
 	// celResolvedAddress is the address that Envoy finds behind the trusted proxies, such as 192.0.2.1:0.
 	celResolvedAddress = "source.address"
+	// celRedirectedFrom is empty for all but a request that Envoy itself has redirected. A client may send the header,
+	// and cannot set the filter state.
+	celRedirectedFrom = "'num_internal_redirects' in filter_state ? " +
+		"request.headers['" + chain.HeaderOriginalURL + "'] : ''"
 	// celFailure always fails, since there is no such namespace.
 	celFailure = "metadata.filter_metadata['none'].none"
 )
@@ -59,7 +63,7 @@ const (
 
 // requestEntries are those that are known before any credential is verified.
 func (g generator) requestEntries() []*entryAction {
-	class := metadataEntry(descriptors.EntryRouteClass, orNoEntry, ownNamespace, descriptors.EntryRouteClass)
+	class := metadataEntry(descriptors.EntryRouteClass, orNoEntry, chain.OwnNamespace, descriptors.EntryRouteClass)
 	class.GetMetadata().Source = routev3.RateLimit_Action_MetaData_ROUTE_ENTRY
 	return []*entryAction{
 		class,
@@ -67,6 +71,7 @@ func (g generator) requestEntries() []*entryAction {
 		headerEntry(descriptors.EntryMethod, ":method"),
 		headerEntry(descriptors.EntryPath, ":path"),
 		g.addressEntry(),
+		celEntry(descriptors.EntryRedirectedFrom, orNoEntry, celRedirectedFrom),
 	}
 }
 
@@ -82,10 +87,6 @@ func (g generator) addressEntry() *entryAction {
 	default:
 		return factEntry(descriptors.EntryRemoteAddress)
 	}
-}
-
-func stageEntry(stage chain.Stage) *entryAction {
-	return constantEntry(chain.EntryStage, string(stage))
 }
 
 // stageEntryIf drops its descriptor unless the condition, which is CEL, holds.
@@ -113,7 +114,7 @@ func headerEntry(entry, header string) *entryAction {
 	}}
 }
 
-func metadataEntry(entry string, absent whenAbsent, namespace string, keys ...string) *entryAction {
+func metadataEntry(entry string, ifAbsent whenAbsent, namespace string, keys ...string) *entryAction {
 	place := &metadatav3.MetadataKey{Key: namespace}
 	for _, key := range keys {
 		segment := &metadatav3.MetadataKey_PathSegment{Segment: &metadatav3.MetadataKey_PathSegment_Key{Key: key}}
@@ -123,17 +124,17 @@ func metadataEntry(entry string, absent whenAbsent, namespace string, keys ...st
 		Metadata: &routev3.RateLimit_Action_MetaData{
 			DescriptorKey: entry,
 			MetadataKey:   place,
-			SkipIfAbsent:  absent == orNoEntry,
+			SkipIfAbsent:  ifAbsent == orNoEntry,
 		},
 	}}
 }
 
 // celEntry has no value when its expression fails.
-func celEntry(entry string, absent whenAbsent, expression string) *entryAction {
+func celEntry(entry string, ifAbsent whenAbsent, expression string) *entryAction {
 	config := &exprv3.Descriptor{
 		DescriptorKey: entry,
 		ExprSpecifier: &exprv3.Descriptor_Text{Text: expression},
-		SkipIfError:   absent == orNoEntry,
+		SkipIfError:   ifAbsent == orNoEntry,
 	}
 	return &entryAction{ActionSpecifier: &routev3.RateLimit_Action_Extension{
 		Extension: &corev3.TypedExtensionConfig{

@@ -5,9 +5,6 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	balancingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/common/v3"
-	maglevv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/maglev/v3"
 	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -23,14 +20,8 @@ const (
 	rateLimitCluster = "envoy-rls"
 	// bodyCluster has connections of its own, so that large bodies never delay those calls.
 	bodyCluster = "envoy-rls-body"
-)
-
-const (
-	// requestHeader picks the replica. Its value is the same on all calls of one request.
-	requestHeader = "x-envoy-rls-request"
-	// requestFormat is the connection and the nanosecond at which Envoy saw the request, such as 17.123456789.
-	// An x-request-id would not do, since a client could choose it.
-	requestFormat = "%CONNECTION_ID%.%START_TIME(%9f)%"
+	// streamCluster takes the streams of the follow filter, or of the ext_proc hook.
+	streamCluster = "envoy-rls-stream"
 )
 
 const (
@@ -49,12 +40,14 @@ const (
 	healthCheckInterval  = time.Second
 	failedChecksToLeave  = 2
 	passedChecksToReturn = 1
+	// A replica that is silent for pingInterval is pinged, and has pingTimeout to answer.
+	pingInterval = 2 * time.Second
+	pingTimeout  = 2 * time.Second
 )
 
 func grpcService(cluster string, timeout time.Duration) *corev3.GrpcService {
 	return &corev3.GrpcService{
 		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster}},
-		InitialMetadata: []*corev3.HeaderValue{{Key: requestHeader, Value: requestFormat}},
 		// Envoy also accepts a policy inside envoy_grpc, and ignores it.
 		RetryPolicy: retryOnAnotherReplica(timeout),
 	}
@@ -81,25 +74,36 @@ func retryOnAnotherReplica(timeout time.Duration) *corev3.RetryPolicy {
 }
 
 func (g generator) serviceClusters() []*clusterv3.Cluster {
-	rateLimit := g.serviceCluster(rateLimitCluster)
-	// With no healthy replica, a call fails at once. By default Envoy would try them all the same, and wait.
-	rateLimit.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 0}
+	// Only these pings free a response or an upload from a replica that is frozen.
+	pings := &corev3.KeepaliveSettings{Interval: durationpb.New(pingInterval), Timeout: durationpb.New(pingTimeout)}
+	streams := g.serviceCluster(streamCluster, pings)
+	failAtOnceWithoutReplicas(streams)
+	if !g.isChain() {
+		return []*clusterv3.Cluster{streams}
+	}
 
-	body := g.serviceCluster(bodyCluster)
+	rateLimit := g.serviceCluster(rateLimitCluster, nil)
+	failAtOnceWithoutReplicas(rateLimit)
+	body := g.serviceCluster(bodyCluster, nil)
 	body.OutlierDetection = ejectAtFirstFailure()
-	return []*clusterv3.Cluster{rateLimit, body}
+	return []*clusterv3.Cluster{rateLimit, body, streams}
 }
 
-func (g generator) serviceCluster(name string) *clusterv3.Cluster {
+// failAtOnceWithoutReplicas is for when none is healthy. By default Envoy would try them all the same, and wait.
+func failAtOnceWithoutReplicas(cluster *clusterv3.Cluster) {
+	cluster.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 0}
+}
+
+// serviceCluster takes nil for no pings.
+func (g generator) serviceCluster(name string, pings *corev3.KeepaliveSettings) *clusterv3.Cluster {
 	cluster := newCluster(name, g.Service...)
 	cluster.ConnectTimeout = durationpb.New(connectTimeout)
 	cluster.CircuitBreakers = unlimitedBreakers()
-	cluster.LoadBalancingPolicy = oneReplicaForARequest()
 	// Workers would otherwise hear of a replica's health a second late.
 	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
 	cluster.HealthChecks = []*corev3.HealthCheck{healthCheck()}
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typedConfig(floodProofHTTP2()),
+		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typedConfig(floodProofHTTP2(pings)),
 	}
 	if g.ServiceTLS.CA != "" {
 		cluster.TransportSocket = clientTLS(g.Service[0], g.ServiceTLS, "h2")
@@ -144,27 +148,11 @@ func ejectAtFirstFailure() *clusterv3.OutlierDetection {
 	}
 }
 
-// oneReplicaForARequest spreads requests evenly, and keeps the calls of each together. While the store is down
-// a replica counts in its own memory, where only it can release a slot that it gave.
-func oneReplicaForARequest() *clusterv3.LoadBalancingPolicy {
-	byRequest := &routev3.RouteAction_HashPolicy{PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
-		Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: requestHeader},
-	}}
-	maglev := &maglevv3.Maglev{ConsistentHashingLbConfig: &balancingv3.ConsistentHashingLbConfig{
-		HashPolicy: []*routev3.RouteAction_HashPolicy{byRequest},
-	}}
-	return &clusterv3.LoadBalancingPolicy{Policies: []*clusterv3.LoadBalancingPolicy_Policy{{
-		TypedExtensionConfig: &corev3.TypedExtensionConfig{
-			Name:        "envoy.load_balancing_policies.maglev",
-			TypedConfig: typedConfig(maglev),
-		},
-	}}}
-}
-
 // floodProofHTTP2 lifts the limits on queued frames. Envoy queues a frame or more for each call that it makes or
 // cancels, so clients could reach them, and Envoy would then drop the connection with everybody's calls on it.
-func floodProofHTTP2() *httpv3.HttpProtocolOptions {
+func floodProofHTTP2(pings *corev3.KeepaliveSettings) *httpv3.HttpProtocolOptions {
 	http2 := &corev3.Http2ProtocolOptions{
+		ConnectionKeepalive:      pings,
 		MaxOutboundFrames:        wrapperspb.UInt32(practicallyUnlimited),
 		MaxOutboundControlFrames: wrapperspb.UInt32(practicallyUnlimited),
 	}

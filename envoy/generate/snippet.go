@@ -21,14 +21,17 @@ type snippet struct {
 func Filters(options Options) ([]byte, error) {
 	g := generator{Options: options, output: outputSnippet}
 	parts := snippet{
-		Filters:         yamlMessages(g.httpFilters(allFilters)),
+		Filters:         yamlMessages(g.allHTTPFilters()),
 		PerFilterConfig: map[string]yamlMessage{},
 		Clusters:        yamlMessages(g.clusters()),
 	}
 	for filterName, config := range g.corsPolicy() {
 		parts.PerFilterConfig[filterName] = yamlMessage{Message: config}
 	}
-	paragraphs := []string{g.heading(), g.pastingNote(), g.settingsNote(), uploadNote}
+	paragraphs := []string{g.heading(), g.pastingNote(), g.settingsNote()}
+	if g.isChain() {
+		paragraphs = append(paragraphs, uploadNote)
+	}
 	return render(strings.Join(paragraphs, "\n\n"), parts)
 }
 
@@ -47,7 +50,7 @@ func (g generator) pastingNote() string {
 // settingsNote lists what Bootstrap sets outside the filters and clusters.
 func (g generator) settingsNote() string {
 	lines := []string{"A filter cannot set these, so set them yourself. On the HTTP connection manager:"}
-	address := g.Chain.Identity.IP
+	address := g.addressInEnvoy()
 	if address.Resolved {
 		lines = append(lines,
 			"  use_remote_address: true",

@@ -6,22 +6,14 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"envoy-rls/envoy/chain"
 )
 
 // Filters leave things for later filters in two places: dynamic metadata, and filter state.
 //
 // A configuration reads them in one of two languages. A format string, such as %REQ(:METHOD)%, gives text.
 // CEL, such as request.method != 'OPTIONS', can also compute. Names here end in Format, or start with cel.
-
-// The namespaces of dynamic metadata, besides chain.TicketNamespace.
-const (
-	// jwtNamespace is where Envoy puts what the verify filter finds.
-	jwtNamespace = "envoy.filters.http.jwt_authn"
-	// bodyNamespace is where Envoy puts what the service tells the body filter.
-	bodyNamespace = "envoy.filters.http.ext_authz"
-	// ownNamespace has the costs and uploadingKey. In a route's metadata, it may have the class.
-	ownNamespace = "envoy-rls"
-)
 
 // metadataFormat reads a namespace and the keys below it: %DYNAMIC_METADATA(auth:user:id)%.
 func metadataFormat(path ...string) string {
@@ -37,7 +29,7 @@ func celMetadata(path ...string) string {
 //
 // A fact is an entry's value, as text. A descriptor cannot take it straight from metadata,
 // because the metadata action reads only strings, and CEL rounds numbers.
-func factKey(entry string) string { return ownNamespace + "." + entry }
+func factKey(entry string) string { return chain.OwnNamespace + "." + entry }
 
 // factFormat reads a fact: %FILTER_STATE(envoy-rls.sub:PLAIN)%.
 func factFormat(entry string) string { return "%FILTER_STATE(" + factKey(entry) + ":PLAIN)%" }

@@ -21,8 +21,6 @@ import (
 // that Envoy shortens as its memory fills. So they are dropped then, and nothing else is.
 
 const (
-	// DefaultBodyTimeout is how long an upload may take.
-	DefaultBodyTimeout = time.Minute
 	// DefaultMaxMemory is the size of Envoy's heap at which it holds no large upload. It has room for 64 bodies
 	// of the default size, of which Envoy keeps up to four copies while the service reads them.
 	DefaultMaxMemory = 1536 << 20
@@ -39,13 +37,20 @@ const (
 	heapWorthShrinking = 0.25
 )
 
+func (g generator) bodyTimeout() time.Duration {
+	return cmp.Or(g.BodyTimeout, chain.DefaultBodyTimeout)
+}
+
 // uploadRoutes go before the ordinary route. No request is still on them when it reaches the router.
-func (g Gateway) uploadRoutes() []*routev3.Route {
-	timeout := durationpb.New(cmp.Or(g.BodyTimeout, DefaultBodyTimeout))
+func (g generator) uploadRoutes() []*routev3.Route {
+	if !g.hasUploadRoutes() {
+		return nil
+	}
+	timeout := durationpb.New(g.bodyTimeout())
 	uploadRoute := func(name string) *routev3.Route {
 		route := upstreamRoute()
 		route.Name = name
-		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{matchMetadataTrue(ownNamespace, uploadingKey)}
+		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{matchMetadataTrue(chain.OwnNamespace, uploadingKey)}
 		route.GetRoute().MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: timeout}
 		return route
 	}

@@ -16,47 +16,6 @@
 # To bound their memory too, see what `envoy-rls generate envoy` prints for routes and overload_manager.
 
 http_filters:
-  # At a stream's end: releases a lease, and makes the charges that depend on the response.
-  - name: envoy-rls.settle
-    typed_config:
-      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
-      domain: mcp-server
-      timeout: 5s
-      rate_limit_service:
-        grpc_service:
-          envoy_grpc: {cluster_name: envoy-rls}
-          initial_metadata: [{key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}]
-          retry_policy:
-            retry_back_off: {base_interval: "0.005s", max_interval: 5s}
-            num_retries: 6
-            retry_on: "connect-failure,refused-stream,reset-before-request"
-            retry_host_predicate:
-              - name: envoy.retry_host_predicates.previous_hosts
-                typed_config:
-                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-            host_selection_retry_max_attempts: "10"
-        transport_api_version: V3
-      stat_prefix: settle
-      rate_limits:
-        - actions:
-            - metadata:
-                descriptor_key: lease
-                metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: lease}]}
-            - {generic_key: {descriptor_value: release, descriptor_key: stage}}
-          apply_on_stream_done: true
-        - actions:
-            - metadata:
-                descriptor_key: charge
-                metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: charge}]}
-            - {generic_key: {descriptor_value: charge, descriptor_key: stage}}
-            - extension:
-                name: envoy.rate_limit_descriptors.expr
-                typed_config:
-                  "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
-                  descriptor_key: status
-                  skip_if_error: true
-                  text: response.code
-          apply_on_stream_done: true
   # Notes the direct peer's address, which no header can change.
   - name: envoy-rls.peer
     typed_config:
@@ -164,7 +123,6 @@ http_filters:
       rate_limit_service:
         grpc_service:
           envoy_grpc: {cluster_name: envoy-rls}
-          initial_metadata: [{key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}]
           retry_policy:
             retry_back_off: {base_interval: "0.005s", max_interval: 5s}
             num_retries: 6
@@ -179,6 +137,11 @@ http_filters:
       rate_limits:
         - actions:
             - generic_key: {descriptor_value: cb8756d392ff31c4, descriptor_key: chain}
+            - {generic_key: {descriptor_value: "true", descriptor_key: chain.follows}}
+            - request_headers:
+                header_name: expect
+                descriptor_key: chain.expect
+                skip_if_absent: true
             - metadata:
                 descriptor_key: route_class
                 metadata_key: {key: envoy-rls, path: [{key: route_class}]}
@@ -194,6 +157,13 @@ http_filters:
                   descriptor_key: remote_address
                   skip_if_error: true
                   text: "filter_state['envoy-rls.remote_address']"
+            - extension:
+                name: envoy.rate_limit_descriptors.expr
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                  descriptor_key: redirected.from
+                  skip_if_error: true
+                  text: "'num_internal_redirects' in filter_state ? request.headers['x-envoy-original-url'] : ''"
             - extension:
                 name: envoy.rate_limit_descriptors.expr
                 typed_config:
@@ -263,6 +233,70 @@ http_filters:
                 headers:
                   - name: authorization
                     string_match: {safe_regex: {regex: ".*(\\be[wy]|eyJ)[\\w-]+\\.[\\w-]+\\.[\\w=-]*[^\\w=.-].*"}}
+  # Notes which of the filters below the decision asks for.
+  - name: envoy-rls.ask
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+      on_request_headers:
+        - object_key: envoy-rls.chain.ask
+          factory_key: envoy.string
+          format_string:
+            text_format_source: {inline_string: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:ask)%"}
+          skip_if_empty: true
+  # Runs only for a request with a slot or a charge: decides it, and follows it to its end.
+  - name: envoy-rls.follow
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+      xds_matcher:
+        matcher_list:
+          matchers:
+            - predicate:
+                single_predicate:
+                  input:
+                    name: chain.ask
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.FilterStateInput
+                      key: envoy-rls.chain.ask
+                  value_match: {exact: follow}
+              on_match:
+                action:
+                  name: run
+                  typed_config:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.ExecuteFilterAction
+                    typed_config:
+                      name: envoy.filters.http.ext_proc
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+                        grpc_service:
+                          envoy_grpc: {cluster_name: envoy-rls-stream}
+                          initial_metadata:
+                            - {key: x-envoy-rls-max-body, value: "4194304"}
+                            - {key: x-envoy-rls-body-timeout, value: "1m0s"}
+                          retry_policy:
+                            retry_back_off: {base_interval: "0.005s", max_interval: 5s}
+                            num_retries: 6
+                            retry_on: "connect-failure,refused-stream,reset-before-request"
+                            retry_host_predicate:
+                              - name: envoy.retry_host_predicates.previous_hosts
+                                typed_config:
+                                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                            host_selection_retry_max_attempts: "10"
+                        failure_mode_allow: true
+                        processing_mode: {response_trailer_mode: SEND}
+                        message_timeout: 5s
+                        stat_prefix: follow
+                        forward_rules:
+                          disallowed_headers:
+                            patterns: [{exact: authorization}, {exact: cookie}, {exact: set-cookie}]
+                        allow_mode_override: true
+                        metadata_options:
+                          forwarding_namespaces: {untyped: [envoy.filters.http.ext_authz, envoy.filters.http.ratelimit]}
+                          receiving_namespaces: {untyped: [envoy.filters.http.ratelimit]}
+                        status_on_error: {code: ServiceUnavailable}
+      extension_config:
+        name: envoy.filters.http.composite
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
   # Rejects what looks like a JWT and did not verify. Other credentials pass on.
   - name: envoy-rls.enforce
     typed_config:
@@ -303,7 +337,6 @@ http_filters:
         envoy_grpc: {cluster_name: envoy-rls-body}
         timeout: 30s
         initial_metadata:
-          - {key: x-envoy-rls-request, value: "%CONNECTION_ID%.%START_TIME(%9f)%"}
           - {key: x-envoy-rls-max-body, value: "4194304"}
           - {key: x-envoy-rls-size, value: "%BYTES_RECEIVED%"}
           - key: x-envoy-rls-lane
@@ -333,6 +366,39 @@ http_filters:
           - {exact: upgrade}
           - {exact: x-envoy-auth-partial-body}
       encode_raw_headers: true
+  # Removes the application's RateLimit headers where the decision adds its own.
+  - name: envoy-rls.headers
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+      xds_matcher:
+        matcher_list:
+          matchers:
+            - predicate:
+                single_predicate:
+                  input:
+                    name: chain.ask
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.FilterStateInput
+                      key: envoy-rls.chain.ask
+                  value_match: {exact: "-"}
+              on_match:
+                action:
+                  name: run
+                  typed_config:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.ExecuteFilterAction
+                    typed_config:
+                      name: envoy.filters.http.header_mutation
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                        mutations:
+                          response_mutations:
+                            - {remove: ratelimit-limit}
+                            - {remove: ratelimit-remaining}
+                            - {remove: ratelimit-reset}
+      extension_config:
+        name: envoy.filters.http.composite
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
 clusters:
   - name: envoy-rls
     connect_timeout: 1s
@@ -362,13 +428,6 @@ clusters:
             max_outbound_frames: 1000000000
             max_outbound_control_frames: 1000000000
     common_lb_config: {healthy_panic_threshold: {}, update_merge_window: 0s}
-    load_balancing_policy:
-      policies:
-        - typed_extension_config:
-            name: envoy.load_balancing_policies.maglev
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.maglev.v3.Maglev
-              consistent_hashing_lb_config: {hash_policy: [{header: {header_name: x-envoy-rls-request}}]}
   - name: envoy-rls-body
     connect_timeout: 1s
     load_assignment:
@@ -407,13 +466,35 @@ clusters:
       enforcing_local_origin_success_rate: 0
       max_ejection_time: 3s
     common_lb_config: {update_merge_window: 0s}
-    load_balancing_policy:
-      policies:
-        - typed_extension_config:
-            name: envoy.load_balancing_policies.maglev
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.maglev.v3.Maglev
-              consistent_hashing_lb_config: {hash_policy: [{header: {header_name: x-envoy-rls-request}}]}
+  - name: envoy-rls-stream
+    connect_timeout: 1s
+    load_assignment:
+      cluster_name: envoy-rls-stream
+      endpoints:
+        - lb_endpoints:
+            - endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 8081}}}
+    health_checks:
+      - timeout: 1s
+        interval: 1s
+        unhealthy_threshold: 2
+        healthy_threshold: 1
+        grpc_health_check: {}
+        no_traffic_interval: 1s
+    circuit_breakers:
+      thresholds:
+        - max_connections: 1000000000
+          max_pending_requests: 1000000000
+          max_requests: 1000000000
+          max_retries: 1000000000
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options:
+            max_outbound_frames: 1000000000
+            max_outbound_control_frames: 1000000000
+            connection_keepalive: {interval: 2s, timeout: 2s}
+    common_lb_config: {healthy_panic_threshold: {}, update_merge_window: 0s}
   - name: envoy-rls-keys-1
     type: STRICT_DNS
     load_assignment:

@@ -45,7 +45,7 @@ func (d *Decision) readBody(ticket *Ticket, content *Content) {
 	var limits []*descriptors.Limit
 	anyEnforced := false
 	for _, b := range ticket.Buckets {
-		if b.Limit.ReadsBody() {
+		if waitsForBody(b) {
 			limits = append(limits, b.Limit)
 			anyEnforced = anyEnforced || isEnforced(b)
 		}

@@ -29,6 +29,10 @@ type Decision struct {
 	// Now is the instant from which the decision's times count. It is the store's, if one has answered.
 	Now time.Time
 
+	// Rejection is why the request's JWT has failed, where it falls to the service to answer that with a 401.
+	// The request is decided as an anonymous one first, so the Verdict is that of its limits.
+	Rejection error
+
 	// Body is what the Body step has read.
 	Body BodyReading
 	// Usage is set when the service answers the request itself.
@@ -49,7 +53,7 @@ type Faults struct {
 	StoreError error
 	// CredentialRejected means that the request's credential failed verification.
 	CredentialRejected bool
-	// StaleChain means that Envoy's filters were generated from another policy.
+	// StaleChain means that Envoy's filters must be generated again to give all of the policy.
 	StaleChain bool
 }
 
@@ -112,6 +116,8 @@ func planAdmit(policy *descriptors.Policy, r *descriptors.Request, gateway descr
 	policy.Engine.PlanAdmit(r, gateway, &d.Plan)
 	d.Reason = reasonOf(&d.Plan)
 	d.CredentialRejected = r.CredentialRejected && !d.Caller.Verified
-	d.StaleChain = r.Fingerprint != "" && r.Fingerprint != policy.Fingerprint
+	isForAnotherPolicy := r.Fingerprint != "" && r.Fingerprint != policy.Fingerprint
+	lacksStream := gateway.Follows == descriptors.InALastCall && d.Needs.End()
+	d.StaleChain = isForAnotherPolicy || lacksStream || r.GatewayIsStale
 	return d
 }

@@ -29,6 +29,7 @@ type Options struct {
 type Limiter struct {
 	options Options
 	current atomic.Pointer[policies]
+	open    openRequests
 }
 
 // policies is what a reload replaces.
@@ -40,13 +41,18 @@ type policies struct {
 // New returns a limiter that enforces set.
 func New(set *descriptors.Set, options Options) *Limiter {
 	l := &Limiter{options: options}
+	l.open.store = options.Store
 	l.current.Store(&policies{set: set, verifiers: newVerifiers(set, nil)})
 	return l
 }
 
-// SetPolicies takes effect with the next decision. A domain whose identity is unchanged keeps its fetched keys.
+// SetPolicies takes effect with the next decision, and ends the followed requests of the callers whom it suspends.
+// A domain whose identity is unchanged keeps its fetched keys.
 func (l *Limiter) SetPolicies(set *descriptors.Set) {
 	l.current.Store(&policies{set: set, verifiers: newVerifiers(set, l.current.Load().verifiers)})
+	for _, request := range l.open.all() {
+		l.endIfSuspended(request)
+	}
 }
 
 // Policy is the one in force for a domain, or nil.

@@ -13,10 +13,13 @@ import (
 //	Guard   before its credential is verified, if the policy has a guard
 //	Admit   once its caller is known; most requests need nothing else
 //	Body    before the application sees the body, if the ticket needs that
-//	Settle  when it has ended, however it ended, if the ticket needs that
+//	Settle  when its response has a cost, and when it has ended, however it ended, if the ticket needs that
 //
 // A refusal ends the request, but one that was admitted and is refused by Body must still be settled.
-// The limiter remembers nothing between steps. All that the later ones need is in the ticket.
+// All that the later steps need is in the ticket.
+//
+// Slots and reservations are exact only on a stream that lasts as long as the request. A gateway that opens one
+// just where it is needed finishes Admit there, with AdmitOnStream. From then on Follow keeps the slots alive.
 
 // Step names one of them.
 type Step uint8
@@ -37,7 +40,7 @@ func (s Step) AsksForRoom() bool { return s == StepAdmit || s == StepBody }
 // If there is a ticket, and the credential is then rejected, Settle charges that budget.
 func (l *Limiter) Guard(ctx context.Context, r *descriptors.Request) (*Decision, *Ticket) {
 	d := l.guard(ctx, l.Policy(r.Domain), r, deadlineOf(ctx))
-	ticket := ticketOf(d, store.NoLease)
+	ticket := ticketOf(d, TicketClassOf(&d.Match), store.NoLease)
 	l.observe(d)
 	return d, ticket
 }
@@ -69,6 +72,7 @@ func (l *Limiter) Admit(
 	deadline := deadlineOf(ctx)
 
 	// A gateway that cannot verify sends the credential itself, and the service guards and verifies in its place.
+	var rejection error
 	if verifier := current.verifiers.forRequest(r); verifier != nil {
 		guarded := l.guard(ctx, policy, r, deadline)
 		if !guarded.Passes() {
@@ -76,27 +80,44 @@ func (l *Limiter) Admit(
 			return guarded, nil
 		}
 		guarded.Recycle()
-		r = verifier.withClaims(ctx, r, l.now(), deadline)
+		r, rejection = verifier.withClaims(ctx, r, l.now(), deadline)
 	}
 
-	d := planAdmit(policy, r, gateway)
-	op := store.Op{Deadline: deadline}
-	l.pauseForCharges(ctx, d, op)
-	if d.Needs.Release {
-		op.Lease = store.NewLease()
+	d := planAdmit(policy, withFilterClaims(r), gateway)
+	if gateway.Answers {
+		d.Rejection = rejection
 	}
-	l.count(ctx, d, op)
-	d.Final = !d.Passes() || !d.Needs.Body
-	d.Result = resultOf(d, ResultAllowed)
-
-	ticket := ticketOf(d, op.Lease)
-	gatewayIsGone := ctx.Err() != nil
+	ticket := l.admit(ctx, d, TicketClassOf(&d.Match), deadline)
+	gatewayIsGone := ctx.Err() != nil && gateway.Follows != descriptors.OnThisStream
 	if ticket != nil && ticket.Needs.Release && gatewayIsGone {
 		// Nobody will get the ticket, so nobody else could release its slots.
 		l.Settle(context.WithoutCancel(ctx), ticket, descriptors.Outcome{})
 	}
-	l.observe(d)
 	return d, ticket
+}
+
+// AdmitOnStream decides a request for which Admit has asked for a stream. Its ticket takes the place of that one.
+func (l *Limiter) AdmitOnStream(ctx context.Context, earlier *Ticket) (*Decision, *Ticket) {
+	d := resume(StepAdmit, l.Policy(earlier.Domain), earlier, nil)
+	if classEngineOf(d.Policy) != nil {
+		d.IsUsageRoute = earlier.IsUsageRoute
+		descriptors.PlanOnStream(earlier.Buckets, &d.Plan)
+	}
+	return d, l.admit(ctx, d, earlier.Class, deadlineOf(ctx))
+}
+
+// admit decides what is planned.
+func (l *Limiter) admit(ctx context.Context, d *Decision, class TicketClass, deadline time.Time) *Ticket {
+	op := store.Op{Deadline: deadline}
+	if d.Needs.Release {
+		op.Lease = store.NewLease()
+	}
+	l.count(ctx, d, op)
+	isLeftToLaterStep := d.Needs.Body || d.Needs.Stream
+	d.Final = !d.Passes() || !isLeftToLaterStep
+	d.Result = resultOf(d, ResultAllowed)
+	l.observe(d)
+	return ticketOf(d, class, op.Lease)
 }
 
 // Body decides the limits that waited for the body. The decision speaks for Admit too, since a client is told once.
@@ -117,6 +138,7 @@ func (l *Limiter) Body(ctx context.Context, ticket *Ticket, content *Content) *D
 		d.Now = l.now()
 	}
 	d.joinAdmit(ticket)
+	ticket.Quota = d.Quota
 	if ticket.IsUsageRoute && classes != nil && d.Passes() {
 		d.Usage = l.usage(ctx, classes, ticket, deadline)
 	}
@@ -126,9 +148,13 @@ func (l *Limiter) Body(ctx context.Context, ticket *Ticket, content *Content) *D
 	return d
 }
 
-// Settle releases a request's slots, and charges what its outcome costs. It refuses nothing: what a request has
-// taken or spent is settled even if its caller has since been suspended.
+// Settle corrects a request's charges to what its outcome costs, and releases its slots once it has ended. It may be
+// called again as more of the outcome is known. It refuses nothing: what a request has taken or spent is settled even
+// if its caller has since been suspended.
 func (l *Limiter) Settle(ctx context.Context, ticket *Ticket, outcome descriptors.Outcome) {
+	if !outcome.IsOpen {
+		l.Unfollow(ticket)
+	}
 	d := resume(StepSettle, l.Policy(ticket.Domain), ticket, nil)
 	defer d.Recycle()
 	if d.Class == nil {
@@ -137,6 +163,7 @@ func (l *Limiter) Settle(ctx context.Context, ticket *Ticket, outcome descriptor
 	d.CredentialRejected = outcome.CredentialRejected
 	descriptors.PlanSettle(ticket.Buckets, outcome, &d.Plan)
 	l.count(ctx, d, store.Op{Lease: ticket.Lease, Deadline: deadlineOf(ctx)})
+	ticket.noteQuotas(d)
 	l.observe(d)
 }
 

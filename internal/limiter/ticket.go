@@ -25,10 +25,83 @@ type Ticket struct {
 	// to notice a suspension.
 	Caller descriptors.Entries
 
-	// These are what Admit found, for Body to speak for both.
+	// These are what the steps so far have found, for a later one to speak for all.
+	// Quota leaves the reservations out, since those may come back.
 	Quota        Quota
 	Result       Result
 	IsUsageRoute bool
+
+	// reservedQuotas has the latest quota of each bucket with a reservation, by its index in Buckets.
+	// It stays on the stream that made them.
+	reservedQuotas []Quota
+	// open is set while the request is followed.
+	open *openRequest
+}
+
+// LatestQuota is what to tell the client as the response starts.
+func (t *Ticket) LatestQuota() Quota {
+	tightest := t.Quota
+	for _, quota := range t.reservedQuotas {
+		if quota.Name != "" && quota.isTighterThan(tightest) {
+			tightest = quota
+		}
+	}
+	return tightest
+}
+
+// ReadsBody reports whether Body will look at the content.
+func (t *Ticket) ReadsBody() bool { return slices.ContainsFunc(t.Buckets, waitsForBody) }
+
+func waitsForBody(b descriptors.Bucket) bool { return b.Limit.ReadsBody() && !b.IsPaid }
+
+// IsFollowed reports whether a stream follows the request to its end.
+func (t *Ticket) IsFollowed() bool {
+	return slices.ContainsFunc(t.Buckets, func(b descriptors.Bucket) bool { return b.IsFollowed })
+}
+
+// noteCharges remembers what Admit has taken that the request's end may give back.
+func (t *Ticket) noteCharges(d *Decision) {
+	t.Quota = Quota{}
+	for i := range d.Buckets {
+		b := &d.Buckets[i]
+		if b.IsFollowed {
+			held := &t.Buckets[descriptors.IndexOf(t.Buckets, b)]
+			held.Charged = d.chargedTo(b)
+			held.ChargedAt = d.Now
+		}
+		if quota := quotaOf(b, d.Now); hasQuota(b) && !b.IsFollowed && quota.isTighterThan(t.Quota) {
+			t.Quota = quota
+		}
+	}
+	t.reservedQuotas = make([]Quota, len(t.Buckets))
+	t.noteQuotas(d)
+}
+
+// chargedTo is for a bucket of a request that passes.
+func (d *Decision) chargedTo(b *descriptors.Bucket) int64 {
+	switch {
+	case b.Limit.Shadow && d.ShadowRefusing != nil:
+		return 0
+	case b.Limit.InFlight():
+		// A slot that no store has counted is taken with its first renewal.
+		return min(b.Cost, 1)
+	case d.Now.IsZero():
+		// No store has decided.
+		return 0
+	default:
+		return b.Cost
+	}
+}
+
+func (t *Ticket) noteQuotas(d *Decision) {
+	if t.reservedQuotas == nil {
+		return
+	}
+	for i := range d.Buckets {
+		if b := &d.Buckets[i]; b.IsReservation() && hasQuota(b) {
+			t.reservedQuotas[descriptors.IndexOf(t.Buckets, b)] = quotaOf(b, d.Now)
+		}
+	}
 }
 
 // TicketClass names the classes of a descriptors.Match.
@@ -40,16 +113,20 @@ type TicketClass struct {
 }
 
 // ticketOf is nil when no later step has work.
-func ticketOf(d *Decision, lease store.Lease) *Ticket {
+func ticketOf(d *Decision, class TicketClass, lease store.Lease) *Ticket {
 	if !d.Passes() || d.Needs == (descriptors.Needs{}) {
 		return nil
 	}
-	return &Ticket{
+	t := &Ticket{
 		Needs: d.Needs, Domain: d.Domain, Buckets: d.Deferred, Lease: lease, Cost: d.Cost,
-		Class:  TicketClassOf(&d.Match),
+		Class:  class,
 		Caller: d.Policy.Chain.Identity.ClaimsAndAddress(d.Caller.Entries),
 		Quota:  d.Quota, Result: d.Result, IsUsageRoute: d.IsUsageRoute,
 	}
+	if d.Needs.End() && t.IsFollowed() {
+		t.noteCharges(d)
+	}
+	return t
 }
 
 // TicketClassOf is the zero value for a request in no class.

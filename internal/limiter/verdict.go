@@ -36,6 +36,11 @@ type Quota struct {
 	ResetAt          time.Time
 }
 
+// hasQuota reports whether a client may be told of the bucket. The headers describe a window, and never slots.
+func hasQuota(b *descriptors.Bucket) bool {
+	return !b.State.Unknown && !b.Limit.Shadow && !b.Limit.InFlight()
+}
+
 func quotaOf(b *descriptors.Bucket, now time.Time) Quota {
 	return Quota{Name: b.Limit.Name, Limit: b.Capacity(), Remaining: b.Remaining(), ResetAt: now.Add(b.ResetIn())}
 }
@@ -82,8 +87,7 @@ func (d *Decision) weigh(b *descriptors.Bucket) {
 	if !b.State.Fits && b.Mode.Refuses() {
 		d.Refusing = longerWait(d.Refusing, b)
 	}
-	// Slots are never a quota: the headers describe a window.
-	if quota := quotaOf(b, d.Now); !b.Limit.InFlight() && quota.isTighterThan(d.Quota) {
+	if quota := quotaOf(b, d.Now); hasQuota(b) && quota.isTighterThan(d.Quota) {
 		d.Quota = quota
 		d.quotaBucket = b
 	}

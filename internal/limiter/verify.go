@@ -51,12 +51,17 @@ func (all verifiers) forRequest(r *descriptors.Request) *verifier {
 }
 
 // withClaims returns a copy of the request with the credential's claims. If it fails, the caller stays anonymous.
+// The error is then why, if the policy has such a request rejected.
 func (v *verifier) withClaims(
 	ctx context.Context, r *descriptors.Request, now, deadline time.Time,
-) *descriptors.Request {
+) (_ *descriptors.Request, rejection error) {
 	ctx, cancel := context.WithTimeout(ctx, shareOf(time.Until(deadline), keysShare))
 	defer cancel()
-	claims, err := v.jwt.Verify(ctx, now, r.Entry(descriptors.EntryAuthorization))
+	credential := r.Entry(descriptors.EntryAuthorization)
+	claims, err := v.jwt.Verify(ctx, now, credential)
+	if err != nil && v.identity.RejectInvalid && jwtclaims.ContainsJWT(credential) {
+		rejection = err
+	}
 
 	var entries descriptors.Entries
 	for key, value := range claims {
@@ -65,8 +70,21 @@ func (v *verifier) withClaims(
 	if errors.Is(err, jwtclaims.ErrSeveral) {
 		entries = descriptors.Entries{{Key: descriptors.EntryOddAuthorization, Value: "true"}}
 	}
-	verified := *r
-	verified.Descriptors = append(slices.Clip(r.Descriptors), descriptors.Descriptor{Entries: entries})
+	verified := withEntries(r, entries)
 	verified.CredentialRejected = errors.Is(err, jwtclaims.ErrInvalid)
-	return &verified
+	return verified, rejection
+}
+
+// withFilterClaims puts them after all other entries, since the first value of an entry counts.
+func withFilterClaims(r *descriptors.Request) *descriptors.Request {
+	if len(r.FilterClaims) == 0 {
+		return r
+	}
+	return withEntries(r, r.FilterClaims)
+}
+
+func withEntries(r *descriptors.Request, entries descriptors.Entries) *descriptors.Request {
+	longer := *r
+	longer.Descriptors = append(slices.Clip(r.Descriptors), descriptors.Descriptor{Entries: entries})
+	return &longer
 }

@@ -22,9 +22,6 @@ import (
 	"envoy-rls/store"
 )
 
-// stopGrace is how long open calls get to finish, after the drain.
-const stopGrace = 5 * time.Second
-
 // These keep a slow client from holding a connection to the HTTP port.
 const (
 	httpReadTimeout  = 10 * time.Second
@@ -58,6 +55,8 @@ type Options struct {
 	Reloads, Reopens, Stops <-chan os.Signal
 	// Drain is the time between SIGTERM and stopping, in which gateways learn to call other replicas.
 	Drain time.Duration
+	// DrainStreams is how long it then goes on following the requests that are open.
+	DrainStreams time.Duration
 }
 
 // Run serves until a signal on Stops, or until a listener fails. It starts with the watcher's first load, which is not
@@ -81,6 +80,7 @@ func Run(ctx context.Context, policies *descriptors.Set, options Options) error 
 		background.Go(func() { report.counters.Run(ctx, counts) })
 	}
 	l := limiter.New(policies, limiter.Options{Store: counts, Observer: report})
+	report.metrics.CountFollowed(l.Followed)
 	background.Go(func() {
 		options.Watcher.Run(ctx, options.Reloads, func(set *descriptors.Set, err error) {
 			if err == nil {
@@ -103,8 +103,10 @@ func serve(l *limiter.Limiter, report *reporter, options Options) error {
 	httpServer := &http.Server{
 		Handler: mux, ReadTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpIdleTimeout,
 	}
+	// Both ports are free while the last requests end, so that a new replica can take them.
+	var streamsWait time.Duration
+	defer func() { stop(grpcServer, streamsWait, options.Stops) }()
 	defer httpServer.Close()
-	defer grpcServer.Stop(stopGrace)
 
 	grpcFailed := inBackground(func() error { return grpcServer.Serve(options.GRPC) })
 	httpFailed := inBackground(func() error { return httpServer.Serve(options.HTTP) })
@@ -116,8 +118,8 @@ func serve(l *limiter.Limiter, report *reporter, options Options) error {
 	case signal := <-options.Stops:
 		report.status.Update(func(s *admin.State) { s.Draining = true })
 		grpcServer.Drain()
-		if signal == syscall.SIGTERM {
-			drain(options)
+		if signal == syscall.SIGTERM && drain(options) {
+			streamsWait = options.DrainStreams
 		}
 		return nil
 	}
@@ -130,10 +132,31 @@ func inBackground(run func() error) <-chan error {
 }
 
 // drain goes on serving while gateways learn to call other replicas. A second signal cuts it short.
-func drain(options Options) {
+func drain(options Options) (isComplete bool) {
 	slog.Info("draining", "for", options.Drain)
 	select {
 	case <-time.After(options.Drain):
+		return true
 	case <-options.Stops:
+		return false
+	}
+}
+
+// stop waits so long for the open requests to end, unless a signal comes.
+func stop(server *rls.Server, longest time.Duration, signals <-chan os.Signal) {
+	if open := server.OpenStreams(); open > 0 && longest > 0 {
+		slog.Info("following the open requests to their end", "requests", open, "at_most", longest)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), longest)
+	defer cancel()
+	go func() {
+		select {
+		case <-signals:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if abandoned := server.Stop(ctx); abandoned > 0 {
+		slog.Warn("open requests go on unfollowed, and their slots free within a lease", "requests", abandoned)
 	}
 }

@@ -9,25 +9,58 @@ const StreamWindow = chain.SmallBody
 
 const mebibyte = 1 << 20
 
+// A body that is whole takes one place while it is read.
 var (
 	smallLimits = queueLimits{places: 16, lanePlaces: 4, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
 	largeLimits = queueLimits{places: 8, lanePlaces: 2, backlog: 64 * mebibyte, laneBacklog: 8 * mebibyte}
 )
 
+// An upload takes a place for each byte that it may come to, for as long as its client takes to send it.
+var (
+	smallUploadLimits = queueLimits{
+		places: 48 * mebibyte, lanePlaces: 8 * mebibyte, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
+	}
+	largeUploadLimits = queueLimits{
+		places: 96 * mebibyte, lanePlaces: chain.LargestBody, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
+	}
+)
+
+// firstChunkBytes is about the most that Envoy gathers of a body while it waits for the answer to its headers.
+const firstChunkBytes = mebibyte
+
 // Queues are those of one replica, for all its protocols. Small and large bodies wait apart, so neither delays the
 // other.
 type Queues struct {
-	small, large *queue
+	small, large               *queue
+	smallUploads, largeUploads *queue
 }
 
 // NewQueues returns empty queues.
-func NewQueues() *Queues { return &Queues{small: newQueue(smallLimits), large: newQueue(largeLimits)} }
+func NewQueues() *Queues {
+	return &Queues{
+		small: newQueue(smallLimits), large: newQueue(largeLimits),
+		smallUploads: newQueue(smallUploadLimits), largeUploads: newQueue(largeUploadLimits),
+	}
+}
 
 // Join adds a body of the announced size, and fails when too many wait already.
-// The caller must then take a place before it receives the body, and leave once it has answered.
+// The caller must then take a place before it reads the body, and leave once it has answered.
 func (q *Queues) Join(lane string, size int) (*Turn, error) {
 	if size > chain.SmallBody {
-		return q.large.join(lane, StreamWindow)
+		return q.large.join(lane, claim{places: 1, bytes: StreamWindow})
 	}
-	return q.small.join(lane, size)
+	return q.small.join(lane, claim{places: 1, bytes: size})
+}
+
+// JoinUpload is Join for a body that the service holds while it arrives, and that has this size at most.
+func (q *Queues) JoinUpload(lane string, size int) (*Turn, error) {
+	if size > chain.SmallBody {
+		return q.largeUploads.join(lane, claim{places: size, bytes: StreamWindow})
+	}
+	return q.smallUploads.join(lane, claim{places: size, bytes: size})
+}
+
+// JoinUnsizedUpload is for a body of unknown length, until it turns out to be large. Most never do.
+func (q *Queues) JoinUnsizedUpload(lane string) (*Turn, error) {
+	return q.smallUploads.join(lane, claim{places: firstChunkBytes, bytes: StreamWindow})
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // errBacklog means that too many bodies wait already.
@@ -14,17 +17,26 @@ const noLane = ""
 
 // queueLimits bound a queue as a whole, and each lane in it.
 type queueLimits struct {
-	// places is how many bodies are read at once.
+	// places is how many may be taken at once.
 	places, lanePlaces int
 	// backlog is how many bytes the open calls may hold without a place.
 	backlog, laneBacklog int
+}
+
+// claim is what one call wants of a queue.
+type claim struct {
+	places int
+	// bytes is what it holds while it waits for them.
+	bytes int
 }
 
 // queue hands out places in order of arrival. A lane competes with only as many calls as it may have places,
 // so the lanes take turns, however many calls one of them has waiting.
 type queue struct {
 	limits queueLimits
-	places chan struct{}
+	places *semaphore.Weighted
+	// waiting counts the calls that have their places in their lane, and lack them in the queue.
+	waiting atomic.Int64
 
 	mu      sync.Mutex
 	backlog int
@@ -33,31 +45,32 @@ type queue struct {
 }
 
 type lane struct {
-	places         chan struct{}
+	places         *semaphore.Weighted
 	calls, backlog int
 }
 
 func newQueue(limits queueLimits) *queue {
-	return &queue{limits: limits, places: make(chan struct{}, limits.places), lanes: map[string]*lane{}}
+	return &queue{limits: limits, places: semaphore.NewWeighted(int64(limits.places)), lanes: map[string]*lane{}}
 }
 
-// Turn is one call's stay in a queue. Only the call's own goroutine uses it.
+// Turn is one call's stay in a queue. Only the call's own goroutine uses it, IsCrowded aside.
 type Turn struct {
 	queue    *queue
 	laneName string
 	lane     *lane
-	bytes    int
+	claim    claim
 	// held is where the call has taken a place: in its lane, and then in the queue.
-	held []chan struct{}
+	held []*semaphore.Weighted
 }
 
-// join adds a call that holds so many bytes while it waits. The caller must leave afterwards, unless it fails.
-func (q *queue) join(laneName string, bytes int) (*Turn, error) {
+// join adds a call. The caller must leave afterwards, unless it fails.
+func (q *queue) join(laneName string, wanted claim) (*Turn, error) {
+	bytes := wanted.bytes
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[laneName]
 	if l == nil {
-		l = &lane{places: make(chan struct{}, q.placesOf(laneName))}
+		l = &lane{places: semaphore.NewWeighted(int64(q.placesOf(laneName)))}
 	}
 	queueIsFull := q.backlog+bytes > q.limits.backlog
 	laneIsFull := laneName != noLane && l.backlog+bytes > q.limits.laneBacklog
@@ -68,7 +81,7 @@ func (q *queue) join(laneName string, bytes int) (*Turn, error) {
 	q.backlog += bytes
 	l.backlog += bytes
 	l.calls++
-	return &Turn{queue: q, laneName: laneName, lane: l, bytes: bytes}, nil
+	return &Turn{queue: q, laneName: laneName, lane: l, claim: wanted}, nil
 }
 
 func (q *queue) placesOf(laneName string) int {
@@ -80,21 +93,29 @@ func (q *queue) placesOf(laneName string) int {
 
 // TakePlace waits for a place, and fails only when ctx ends.
 func (t *Turn) TakePlace(ctx context.Context) error {
-	for _, places := range []chan struct{}{t.lane.places, t.queue.places} {
-		select {
-		case places <- struct{}{}:
-			t.held = append(t.held, places)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if err := t.take(ctx, t.lane.places); err != nil {
+		return err
 	}
+	t.queue.waiting.Add(1)
+	defer t.queue.waiting.Add(-1)
+	return t.take(ctx, t.queue.places)
+}
+
+func (t *Turn) take(ctx context.Context, places *semaphore.Weighted) error {
+	if err := places.Acquire(ctx, int64(t.claim.places)); err != nil {
+		return err
+	}
+	t.held = append(t.held, places)
 	return nil
 }
+
+// IsCrowded reports whether some call waits for a place because the whole queue is full.
+func (t *Turn) IsCrowded() bool { return t.queue.waiting.Load() > 0 }
 
 // FreePlace may be called more than once.
 func (t *Turn) FreePlace() {
 	for _, places := range t.held {
-		<-places
+		places.Release(int64(t.claim.places))
 	}
 	t.held = nil
 }
@@ -105,8 +126,8 @@ func (t *Turn) Leave() {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.backlog -= t.bytes
-	t.lane.backlog -= t.bytes
+	q.backlog -= t.claim.bytes
+	t.lane.backlog -= t.claim.bytes
 	t.lane.calls--
 	if t.lane.calls == 0 {
 		delete(q.lanes, t.laneName)

@@ -12,7 +12,7 @@ import (
 
 func mustJoin(t *testing.T, q *queue, lane string, bytes int) *Turn {
 	t.Helper()
-	joined, err := q.join(lane, bytes)
+	joined, err := q.join(lane, claim{places: 1, bytes: bytes})
 	if err != nil {
 		t.Fatalf("%d bytes in lane %q: %v", bytes, lane, err)
 	}
@@ -92,7 +92,7 @@ func TestACallThatGivesUpHoldsNothing(t *testing.T) {
 func TestTheBacklogIsBoundedForALaneAndForAll(t *testing.T) {
 	q := newQueue(queueLimits{backlog: 30, laneBacklog: 20})
 	refused := func(lane string) bool {
-		_, err := q.join(lane, 1)
+		_, err := q.join(lane, claim{places: 1, bytes: 1})
 		return errors.Is(err, errBacklog)
 	}
 	first := mustJoin(t, q, "a", 20)

@@ -44,10 +44,10 @@ func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
 		}
 	}()
 	ctx := stream.Context()
-	announced := announcementOf(ctx)
-	turn, err := s.queues.Join(announced.lane, announced.size)
+	announcedSize := calls.SizeHeader(ctx, chain.HeaderSize, 0)
+	turn, err := s.queues.Join(calls.Header(ctx, chain.HeaderLane), announcedSize)
 	if err != nil {
-		return stream.SendMsg(responseTo(s.limiter.Refuse("", limiter.TooManyBodies)))
+		return stream.SendMsg(responseTo(s.limiter.Refuse("", limiter.TooManyBodies), ""))
 	}
 	defer turn.Leave()
 	if err := turn.TakePlace(ctx); err != nil {
@@ -64,22 +64,27 @@ func (s *service) check(_ any, stream grpc.ServerStream) (err error) {
 	}
 
 	call := calls.Start(ServiceName + "/" + methodName)
-	d := s.decide(ctx, message, announced.maxSize)
+	d, followedTicket := s.decide(ctx, message, calls.SizeHeader(ctx, chain.HeaderMaxBody, chain.LargestBody))
 	s.observer.Answered(ctx, call, d)
-	return stream.SendMsg(responseTo(d))
+	return stream.SendMsg(responseTo(d, followedTicket))
 }
 
-func (s *service) decide(ctx context.Context, message wire.Message, maxSize int) *limiter.Decision {
+// decide also returns the ticket of a request that is followed, for its stream to tell the client of both steps.
+func (s *service) decide(ctx context.Context, message wire.Message, maxSize int) (*limiter.Decision, string) {
 	request, err := decodeRequest(message)
 	if err != nil {
-		return s.limiter.Refuse("", limiter.BadCall)
+		return s.limiter.Refuse("", limiter.BadCall), ""
 	}
 	admitted, err := ticket.Decode(request.ticket, s.limiter)
 	if err != nil {
-		return s.limiter.Refuse("", limiter.BadCall)
+		return s.limiter.Refuse("", limiter.BadCall), ""
 	}
 	if len(request.body.Content) > maxSize {
 		request.body.TooLarge = true
 	}
-	return s.limiter.Body(ctx, admitted, &limiter.Content{Request: request.body})
+	d := s.limiter.Body(ctx, admitted, &limiter.Content{Request: request.body})
+	if !admitted.IsFollowed() {
+		return d, ""
+	}
+	return d, ticket.Encode(admitted, s.limiter)
 }

@@ -34,7 +34,7 @@ func decodeRequest(message wire.Message) (request, error) {
 	attributes := reader.Get(message, checkAttributes)
 	metadata := reader.Get(attributes, attributesMetadata)
 	namespace := reader.Lookup(metadata, metadataByFilter, chain.TicketNamespace)
-	ticket := reader.Lookup(namespace, wire.StructFields, chain.KeyBodyTicket)
+	ticket := reader.Lookup(namespace, wire.StructFields, chain.KeyTicket)
 	r := request{ticket: string(reader.Get(ticket, wire.ValueString))}
 
 	http := reader.Get(reader.Get(attributes, attributesRequest), requestHTTP)

@@ -88,8 +88,8 @@ func FuzzCheckCall(f *testing.F) {
 		testbed.Equal(t, "the body's length", len(call.body.Content), len(content))
 		testbed.Equal(t, "content type", call.body.ContentType, "a,b")
 
-		d := s.decide(t.Context(), message, chain.LargestBody)
-		response := responseTo(d)
+		d, followedTicket := s.decide(t.Context(), message, chain.LargestBody)
+		response := responseTo(d, followedTicket)
 		// Encoding would fail on invalid UTF-8, and Envoy would get an error.
 		_, err = proto.Marshal(response)
 		testbed.NoError(t, err)

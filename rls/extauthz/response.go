@@ -1,8 +1,6 @@
 package extauthz
 
 import (
-	"encoding/json"
-
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -10,22 +8,29 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"envoy-rls/descriptors"
 	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/limiter"
 	"envoy-rls/rls/reply"
 )
 
 // responseTo denies a request that the service answers itself, since that is how Envoy is made to send a body.
-func responseTo(d *limiter.Decision) *authv3.CheckResponse {
+func responseTo(d *limiter.Decision, followedTicket string) *authv3.CheckResponse {
 	r := reply.To(d)
+	metadata := map[string]*structpb.Value{}
+	if d.Body.Facts != nil {
+		metadata[chain.KeyBodyFacts] = structpb.NewStringValue(d.Body.Facts.JSON())
+	}
+	if followedTicket != "" {
+		metadata[chain.KeyBodyTicket] = structpb.NewStringValue(followedTicket)
+	}
 	var response *authv3.CheckResponse
 	if r.Stops {
+		metadata[chain.KeyBodyStopped] = structpb.NewBoolValue(true)
 		response = denial(r)
 	} else {
 		response = permission(r)
 	}
-	response.DynamicMetadata = factsForLog(d.Body.Facts)
+	response.DynamicMetadata = &structpb.Struct{Fields: metadata}
 	return response
 }
 
@@ -58,14 +63,4 @@ func headerOptions(headers []reply.Header) []*corev3.HeaderValueOption {
 		}
 	}
 	return options
-}
-
-func factsForLog(facts *descriptors.BodyFacts) *structpb.Struct {
-	if facts == nil {
-		return nil
-	}
-	// The facts always have a JSON form, and that is valid UTF-8 whatever the body held.
-	text, _ := json.Marshal(facts)
-	fields := map[string]*structpb.Value{chain.KeyBodyFacts: structpb.NewStringValue(string(text))}
-	return &structpb.Struct{Fields: fields}
 }

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
 	"envoy-rls/internal/body"
 	"envoy-rls/internal/limiter"
+	"envoy-rls/jwtclaims"
 )
 
 // Reply is the whole response to a request that stops at the gateway.
@@ -37,6 +39,7 @@ const (
 	contentType = "Content-Type"
 	retryAfter  = "Retry-After"
 	contentJSON = "application/json"
+	contentText = "text/plain"
 	// mostHeaders is the three of a quota, and two more for a refusal or the usage route.
 	mostHeaders = 5
 )
@@ -44,10 +47,14 @@ const (
 // To is the reply to a decision. Its text is valid UTF-8 whatever the request held.
 func To(d *limiter.Decision) Reply {
 	r := Reply{Status: Status(d)}
-	r.addQuota(d)
+	if TellsQuota(d) {
+		r.addQuota(d.Quota, d.Policy.Headers, d.Now)
+	}
 	switch {
 	case !d.Passes():
 		r.refuse(d)
+	case d.Rejection != nil:
+		r.reject(d.Rejection)
 	case d.Usage != nil:
 		r.Stops = true
 		r.Body = usageBody(d)
@@ -55,6 +62,40 @@ func To(d *limiter.Decision) Reply {
 		r.add("Cache-Control", "no-store")
 	}
 	return r
+}
+
+// TellsQuota reports whether the reply to a decision has RateLimit headers.
+func TellsQuota(d *limiter.Decision) bool {
+	return d.Quota.Name != "" && d.Policy != nil && d.Policy.Headers != descriptors.HeadersNone
+}
+
+// ToQuota has only the headers for a response that starts now, by the store's clock.
+func ToQuota(quota limiter.Quota, style descriptors.HeaderStyle, now time.Time) Reply {
+	r := Reply{Status: http.StatusOK}
+	if quota.Name != "" && style != descriptors.HeadersNone {
+		r.addQuota(quota, style, now)
+	}
+	return r
+}
+
+// ToSlowUpload ends a request whose body has not arrived in time.
+func ToSlowUpload() Reply {
+	r := Reply{Stops: true, Status: http.StatusRequestTimeout, Body: "The request's body took too long to arrive."}
+	r.add(contentType, contentText)
+	return r
+}
+
+// reject has the statuses that Envoy gives for a JWT that it has verified itself.
+func (r *Reply) reject(cause error) {
+	r.Stops = true
+	r.Status = http.StatusUnauthorized
+	r.Body = "The JWT is not valid."
+	if errors.Is(cause, jwtclaims.ErrAudience) {
+		r.Status = http.StatusForbidden
+		r.Body = "The JWT is for another audience."
+	}
+	r.add("WWW-Authenticate", `Bearer error="invalid_token"`)
+	r.add(contentType, contentText)
 }
 
 // ToPanic refuses a request that met a fault in the service. A gRPC error would let it pass, and a client that could
@@ -66,7 +107,7 @@ func ToPanic() Reply {
 		Body:   "Rate limits could not be checked. Retry in 1 second.",
 	}
 	r.add(retryAfter, "1")
-	r.add(contentType, "text/plain")
+	r.add(contentType, contentText)
 	return r
 }
 
@@ -107,17 +148,14 @@ func (r *Reply) add(name, value string) {
 
 func (r *Reply) addNumber(name string, value int64) { r.add(name, strconv.FormatInt(value, 10)) }
 
-func (r *Reply) addQuota(d *limiter.Decision) {
-	if d.Quota.Name == "" || d.Policy == nil || d.Policy.Headers == descriptors.HeadersNone {
-		return
+func (r *Reply) addQuota(quota limiter.Quota, style descriptors.HeaderStyle, now time.Time) {
+	reset := unixSeconds(quota.ResetAt)
+	if style == descriptors.HeadersSeconds {
+		reset = limiter.CeilSeconds(quota.ResetAt.Sub(now))
 	}
-	reset := unixSeconds(d.Quota.ResetAt)
-	if d.Policy.Headers == descriptors.HeadersSeconds {
-		reset = limiter.CeilSeconds(d.Quota.ResetAt.Sub(d.Now))
-	}
-	r.addNumber("RateLimit-Limit", d.Quota.Limit)
-	r.addNumber("RateLimit-Remaining", d.Quota.Remaining)
-	r.addNumber("RateLimit-Reset", reset)
+	r.addNumber(chain.QuotaLimit, quota.Limit)
+	r.addNumber(chain.QuotaRemaining, quota.Remaining)
+	r.addNumber(chain.QuotaReset, reset)
 }
 
 // unixSeconds rounds up, so that a client who waits until then is never early.

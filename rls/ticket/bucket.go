@@ -14,6 +14,7 @@ func bucketToMessage(b *descriptors.Bucket, l *limiter.Limiter) *ticketpb.Bucket
 	limit := b.Limit
 	message := &ticketpb.Bucket{
 		OwnerKind: b.Owner.Kind, Scope: uint32(b.Owner.Scope), Amount: b.Amount.Limit, Burst: b.Amount.Burst,
+		IsPaid: b.IsPaid, IsFollowed: b.IsFollowed,
 		Spec: &ticketpb.Spec{
 			Name: limit.Spec.Name, Shape: limit.Spec.Shape, Algorithm: uint32(limit.Spec.Algorithm),
 			WindowMilliseconds: limit.Spec.Window.Milliseconds(),
@@ -50,6 +51,7 @@ func bucketFromMessage(message *ticketpb.Bucket, domain string) descriptors.Buck
 		Owner: descriptors.Owner{
 			ID: id, Key: fmt.Sprint(id), Kind: message.GetOwnerKind(), Scope: store.Scope(message.GetScope()),
 		},
+		IsPaid: message.GetIsPaid(), IsFollowed: message.GetIsFollowed(),
 	}
 }
 
@@ -61,7 +63,7 @@ func isValidBucket(b *ticketpb.Bucket) bool {
 	case b.GetSpec().GetAlgorithm() >= uint32(store.AlgorithmCount) || b.GetScope() > uint32(store.AllCallers):
 		return false
 	default:
-		return isAmount(b.GetAmount()) && isAmount(b.GetBurst())
+		return isAmount(b.GetAmount()) && isAmount(b.GetBurst()) && isAmount(b.GetLimit().GetCharge().GetReserve())
 	}
 }
 
@@ -71,27 +73,33 @@ func chargeToMessage(charge *descriptors.Charge) *ticketpb.Charge {
 	if charge == nil {
 		return nil
 	}
-	message := &ticketpb.Charge{
+	return &ticketpb.Charge{
 		Header:            charge.Source.Header,
 		MetadataNamespace: charge.Source.Metadata.Namespace,
 		MetadataKey:       charge.Source.Metadata.Key,
+		Statuses:          convert[int32](charge.Statuses),
+		StatusClasses:     convert[int32](charge.StatusClasses),
+		Reserve:           charge.Reserve,
 	}
-	for _, status := range charge.Statuses {
-		message.Statuses = append(message.Statuses, int32(status))
-	}
-	return message
 }
 
 func chargeFromMessage(message *ticketpb.Charge) *descriptors.Charge {
 	if message == nil {
 		return nil
 	}
-	charge := &descriptors.Charge{Source: descriptors.CostSource{
-		Header:   message.GetHeader(),
-		Metadata: descriptors.MetadataKey{Namespace: message.GetMetadataNamespace(), Key: message.GetMetadataKey()},
-	}}
-	for _, status := range message.GetStatuses() {
-		charge.Statuses = append(charge.Statuses, int(status))
+	metadata := descriptors.MetadataKey{Namespace: message.GetMetadataNamespace(), Key: message.GetMetadataKey()}
+	return &descriptors.Charge{
+		Source:        descriptors.CostSource{Header: message.GetHeader(), Metadata: metadata},
+		Statuses:      convert[int](message.GetStatuses()),
+		StatusClasses: convert[int](message.GetStatusClasses()),
+		Reserve:       message.GetReserve(),
 	}
-	return charge
+}
+
+func convert[To, From int | int32](numbers []From) []To {
+	var converted []To
+	for _, number := range numbers {
+		converted = append(converted, To(number))
+	}
+	return converted
 }

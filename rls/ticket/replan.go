@@ -7,6 +7,9 @@ import (
 	"envoy-rls/internal/limiter"
 )
 
+// firstChain is what the first release's filters can do.
+var firstChain = descriptors.Capabilities{SendsBody: true, Follows: descriptors.InALastCall, Answers: true}
+
 // replan gives a ticket of the first release the buckets that its caller has in its classes today, as that release
 // would have. So a caller who is no longer counted has none.
 func (e *envelope) replan(issuedBy limiter.Step, l *limiter.Limiter) *limiter.Ticket {
@@ -19,7 +22,7 @@ func (e *envelope) replan(issuedBy limiter.Step, l *limiter.Limiter) *limiter.Ti
 	for _, name := range []string{named.AlsoMatched, named.Matched} {
 		var plan descriptors.Plan
 		request := descriptors.NewRequest(t.Domain, t.Caller.With(descriptors.EntryRouteClass, name))
-		policy.Engine.PlanAdmit(request, descriptors.FullCapabilities, &plan)
+		policy.Engine.PlanAdmit(request, firstChain, &plan)
 		if plan.Matched == nil || plan.Matched.Name != name {
 			continue
 		}

@@ -24,6 +24,12 @@ func Varint(number Number) Tag { return Tag(protowire.EncodeTag(number, protowir
 // Bytes is the tag of a field that is a string, bytes or a message.
 func Bytes(number Number) Tag { return Tag(protowire.EncodeTag(number, protowire.BytesType)) }
 
+// Number is that of the tag's field.
+func (t Tag) Number() Number {
+	number, _ := protowire.DecodeTag(uint64(t))
+	return number
+}
+
 // The fields of protobuf's own types.
 const (
 	// MapKey and MapValue are those of an entry in any map.

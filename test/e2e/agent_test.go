@@ -76,7 +76,7 @@ func (a *agent) runTool(ctx context.Context, r *mcp.CallToolRequest, _ struct{})
 }
 
 func TestARealAgentsSessionSurvivesRefusals(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		a := startAgent(t, envoy, testbed.Policy(t, "mcp-server"), jwt.MapClaims{"sub": "alice"})
 		streamed := &mcp.CallToolParams{Name: "search", Meta: mcp.Meta{"progressToken": "p"}}
 		if result, err := a.CallTool(t.Context(), streamed); err != nil || result.IsError {
@@ -97,7 +97,7 @@ func TestARealAgentsSessionSurvivesRefusals(t *testing.T) {
 }
 
 func TestARealAgentGetsARefusalAsAToolsError(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		a := startAgent(t, envoy, testbed.Policy(t, "saas"), jwt.MapClaims{"sub": "alice", "org_id": "org"})
 		for call := 1; call <= 13; call++ {
 			result, err := a.CallTool(t.Context(), &mcp.CallToolParams{Name: "list_documents"})

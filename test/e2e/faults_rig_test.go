@@ -53,7 +53,7 @@ type faultReplica struct {
 	outputRead, reportedLost int
 }
 
-func startFaultRig(t *testing.T, envoy string) *faultRig {
+func startFaultRig(t *testing.T, envoy envoyKind) *faultRig {
 	rig := &faultRig{application: newFaultApplication(), client: request{http2: true}.client()}
 	t.Cleanup(rig.client.CloseIdleConnections)
 	// Redis writes its append-only file before it replies, so whatever it has confirmed survives a kill.
@@ -68,7 +68,7 @@ func startFaultRig(t *testing.T, envoy string) *faultRig {
 		r := rig.startReplica(i, testbed.FreeAddress(t), testbed.FreeAddress(t))
 		addresses = append(addresses, r.grpc)
 	}
-	rig.startEnvoy(envoy, rig.envoyConfig(addresses))
+	rig.startEnvoy(envoy, rig.envoyConfig(envoy, addresses))
 	rig.awaitStoreInUse()
 	return rig
 }

@@ -34,11 +34,11 @@ func TestFaultsKeepTheStatedBounds(t *testing.T) {
 	if seed == 0 {
 		seed = rand.Uint64()
 	}
-	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) { runFaults(t, envoy, seed) })
+	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) { runFaults(t, envoy, seed) })
 }
 
 // runFaults plays one round, and more until the duration is over or one has failed.
-func runFaults(t *testing.T, envoy string, seed uint64) {
+func runFaults(t *testing.T, envoy envoyKind, seed uint64) {
 	t.Logf("seed %d", seed)
 	rig := startFaultRig(t, envoy)
 	var played []string

@@ -14,7 +14,7 @@ import (
 const openBodyCalls = `envoy-rls-body\.upstream_rq_active`
 
 func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
-	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const (
 			flood = 64
 			size  = 2 << 20
@@ -29,7 +29,7 @@ func TestOneCallersLargeBodiesDoNotHoldUpOthers(t *testing.T) {
 		}
 		s := start(t, setup{policy: readsMCPBodies, upstream: http.HandlerFunc(record)})
 		only := s.replicas[0]
-		s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig([]string{only.grpc})))
+		s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig(envoy, []string{only.grpc})))
 		large := paddedToolCall(size)
 		small := sample.ToolCalls("search", 1)
 		// This opens the connection that the body calls share.

@@ -41,7 +41,7 @@ func floodOfRequests(count int) []byte {
 
 // Envoy cancels the call of each request that is given up, on the connection that carries everybody's calls.
 func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
-	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const (
 			connections = 60
 			streams     = 100
@@ -50,7 +50,7 @@ func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 		)
 		s := start(t, setup{policy: oneClass("limits: [{ per: ip, limit: 1, window: 1h }]")})
 		only := s.replicas[0]
-		gateway := s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig([]string{only.grpc})))
+		gateway := s.startOneWorkerEnvoy(envoy, withLongTimeouts(t, s.envoyConfig(envoy, []string{only.grpc})))
 		spent := request{from: 2}
 		s.expect(spent, http.StatusOK, "0")
 

@@ -100,7 +100,7 @@ func (s *stack) startBystanders(resume chan<- struct{}) (check func()) {
 }
 
 func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		resume := make(chan struct{})
 		s := start(t, setup{
 			envoy:    envoy,
@@ -123,7 +123,7 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 }
 
 func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
-	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const (
 			uploads   = 90
 			size      = 5 << 20
@@ -133,7 +133,7 @@ func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 		const mostResident = 3 * maxMemory
 		resume := make(chan struct{})
 		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(resume)})
-		config := s.envoyConfig(s.replicaAddresses()[:1], "--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
+		config := s.envoyConfig(envoy, s.replicaAddresses()[:1], "--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
 		gateway := s.startOneWorkerEnvoy(envoy, config)
 		checkBystanders := s.startBystanders(resume)
 
@@ -153,10 +153,10 @@ func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 }
 
 func TestASilentResponseStillEnds(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const generated = "per_try_idle_timeout: 3600s"
 		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(nil)})
-		config := s.envoyConfig(s.replicaAddresses()[:1])
+		config := s.envoyConfig(envoy, s.replicaAddresses()[:1])
 		testbed.Contains(t, config, generated)
 		s.startEnvoy(envoy, strings.Replace(config, generated, "per_try_idle_timeout: 0.5s", 1))
 		s.send(request{line: "GET /items?events"})

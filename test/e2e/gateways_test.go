@@ -33,7 +33,7 @@ func (s *stack) snippet() (filters, clusters string) {
 }
 
 func TestPastedFilters(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{policy: testbed.Policy(t, "public-api")})
 		filters, clusters := s.snippet()
 		s.startEnvoy(envoy, s.ownEnvoyConfig(filters, clusters))
@@ -47,7 +47,7 @@ func TestPastedFilters(t *testing.T) {
 }
 
 func TestAGatewayThatCannotVerifyOrSkipEntries(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{policy: perUser})
 		_, clusters := s.snippet()
 		s.startEnvoy(envoy, s.ownEnvoyConfig(`

@@ -28,7 +28,7 @@ import (
 )
 
 func TestClaimsOfEveryShape(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		second := sample.NewIssuer("second")
 		keys := writeTemp(t, "keys.json", second.Keys())
 		s := start(t, setup{envoy: envoy, policy: `
@@ -69,7 +69,7 @@ classes:
 }
 
 func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: withIdentitySetting(perUser, "reject_invalid: false")})
 		token := tokenOf("alice")
 		left := 60
@@ -85,7 +85,7 @@ func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
 
 // Which of two tokens an application honours is unknown, so neither may be charged in place of the other.
 func TestTwoTokensAreRejected(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: perUser})
 		alice := tokenOf("alice")
 		bob := tokenOf("bob")
@@ -109,7 +109,7 @@ func TestTwoTokensAreRejected(t *testing.T) {
 }
 
 func TestTheGuard(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const origin = "https://app.example.com"
 		s := start(t, setup{
 			envoy:    envoy,
@@ -181,7 +181,7 @@ func startPersonalTokens(t *testing.T) (configure func(config string) string) {
 }
 
 func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		policy := withIdentitySetting(testbed.Policy(t, "public-api"),
 			"metadata: { namespace: envoy.filters.http.ext_authz, key: claims }")
 		policy += `
@@ -209,7 +209,7 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 
 func TestTrustedAddresses(t *testing.T) {
 	const classes = "classes: { api: { routes: [/*], limits: [{ per: ip, limit: 20, window: 1m }] } }\n"
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		policy := "domain: test\nidentity: { ip: { header: CF-Connecting-IP } }\n" + classes
 		s := start(t, setup{envoy: envoy, policy: policy})
 		from := func(values ...string) request { return withHeader("Cf-Connecting-Ip", values...) }

@@ -17,7 +17,7 @@ import (
 )
 
 func TestBatchesAreAdmittedOrRefusedWhole(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "mcp-server")})
 		alice := issuer.Token(jwt.MapClaims{"sub": "alice", "org_id": "first"})
 		tooLarge := s.expect(toolCalls(alice, 61), 400, "60")
@@ -57,7 +57,7 @@ func TestBatchesAreAdmittedOrRefusedWhole(t *testing.T) {
 }
 
 func TestAnOrganisationsCeilingAndSessions(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "saas")})
 		member := func(user int) string {
 			return issuer.Token(jwt.MapClaims{"sub": strconv.Itoa(user), "org_id": "org"})
@@ -98,7 +98,7 @@ func TestRetryAfterIsTrue(t *testing.T) {
 }
 
 func TestNoSpellingGetsAToolCallThrough(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		var bodiesArrived atomic.Int64
 		countBodies := func(_ http.ResponseWriter, r *http.Request) {
 			if body, _ := io.ReadAll(r.Body); len(body) > 0 {
@@ -190,7 +190,7 @@ func withOddTokens(call request) (attempts []request) {
 }
 
 func TestLargeBodies(t *testing.T) {
-	aloneOnBothEnvoys(t, func(t *testing.T, envoy string) {
+	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "mcp-server")})
 		alice := tokenOf("alice")
 		largest := request{line: "POST /mcp", token: alice, body: paddedToolCall(4 << 20)}
@@ -217,7 +217,7 @@ func TestLargeBodies(t *testing.T) {
 
 // Envoy stops reading a body that fills its buffer during the limit call, and must start again afterwards.
 func TestABodyThatArrivesDuringTheLimitCall(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		// A limit on requests makes the limit call wait for Redis.
 		policy := strings.Replace(testbed.Policy(t, "mcp-server"),
 			"      - { per: sub or", "      - { per: sub, limit: 1000, window: 1m }\n      - { per: sub or", 1)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestOAuthFanOutAndTheOperatorsWord(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		policy := testbed.Policy(t, "public-api")
 		s := start(t, setup{envoy: envoy, policy: policy})
 		write := func(client string) request {
@@ -54,7 +54,7 @@ func TestOAuthFanOutAndTheOperatorsWord(t *testing.T) {
 }
 
 func TestRegistrationAndUsage(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "public-api")})
 		checkRegistration(t, s)
 		checkUsageRoute(t, s)

@@ -57,7 +57,7 @@ classes:
 
 // In a rolling upgrade Envoy still has the release's configuration, and any stage may reach either version.
 func TestTheLastReleaseSharesAnEnvoy(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{policy: oneClass(`limits: [
 			{ name: slots, per: ip, in_flight: 2 },
 			{ name: tokens, per: ip, limit: 1000, window: 1h, charge: { header: x-tokens-used } },

@@ -11,7 +11,7 @@ import (
 
 // While the store is down a replica counts alone, so it must hear the end of each request that it admitted.
 func TestOneReplicaTakesAllCallsOfARequest(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const (
 			requests        = 45
 			callsOfARequest = 4

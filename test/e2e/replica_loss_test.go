@@ -29,12 +29,12 @@ func startThreeReplicas(t *testing.T, envoy, policy string) *stack {
 	t.Helper()
 	s := start(t, setup{policy: policy})
 	s.replicas = append(s.replicas, serve(t, s.replicaFlags()...))
-	s.startEnvoy(envoy, withLongTimeouts(t, s.envoyConfig(s.replicaAddresses())))
+	s.startEnvoy(envoy, withLongTimeouts(t, s.envoyConfig(envoy, s.replicaAddresses())))
 	return s
 }
 
 func TestAKilledReplicaLosesNoLaterCallAndDoublesNone(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const each = 40
 		s := startThreeReplicas(t, envoy, usesEveryStage)
 		small := toolCalls(tokenOf("alice"), 1)
@@ -61,10 +61,10 @@ func TestAKilledReplicaLosesNoLaterCallAndDoublesNone(t *testing.T) {
 }
 
 func TestACallThatReachedAReplicaIsNotSentAgain(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{policy: usesEveryStage})
 		lossy := testbed.StartProxy(t, s.replicas[0].grpc)
-		config := s.envoyConfig([]string{lossy.Address}, "--on-service-failure", "closed")
+		config := s.envoyConfig(envoy, []string{lossy.Address}, "--on-service-failure", "closed")
 		s.startEnvoy(envoy, withLongTimeouts(t, config))
 		// One connection stays on one of Envoy's workers, and so on one connection to the replica.
 		client := request{}.client()

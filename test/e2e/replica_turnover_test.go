@@ -39,7 +39,7 @@ func TestAFrozenServiceFailsAsGenerated(t *testing.T) {
 }
 
 func TestReplicasComeAndGoWithoutAnError(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{
 			envoy:    envoy,
 			policy:   strings.Replace(testbed.Policy(t, "mcp-server"), "limit: 60,", "limit: 1000000,", 1),

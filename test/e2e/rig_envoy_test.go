@@ -32,8 +32,9 @@ func (s *stack) generate(kind string, more ...string) string {
 }
 
 // envoyConfig is a whole configuration for an Envoy that calls the replicas at these addresses.
-func (s *stack) envoyConfig(replicas []string, more ...string) string {
+func (s *stack) envoyConfig(envoy envoyKind, replicas []string, more ...string) string {
 	s.t.Helper()
+	more = append([]string{"--hook", string(envoy.hook)}, more...)
 	return runCommand(s.t, slices.Concat(s.generateArguments("envoy", replicas), more)...)
 }
 
@@ -60,22 +61,22 @@ func withLongTimeouts(t *testing.T, config string) string {
 	return config
 }
 
-func (s *stack) startEnvoy(version, config string) {
+func (s *stack) startEnvoy(envoy envoyKind, config string) {
 	s.t.Helper()
-	s.launchEnvoy(version, config, "--concurrency", "2", "--file-flush-interval-msec", "50")
+	s.launchEnvoy(envoy, config, "--concurrency", "2", "--file-flush-interval-msec", "50")
 }
 
 // startOneWorkerEnvoy makes all clients share one connection to a replica.
 // It returns the process, for a test to pause or to measure.
-func (s *stack) startOneWorkerEnvoy(version, config string) *process.Process {
+func (s *stack) startOneWorkerEnvoy(envoy envoyKind, config string) *process.Process {
 	s.t.Helper()
-	return s.launchEnvoy(version, config, "--concurrency", "1")
+	return s.launchEnvoy(envoy, config, "--concurrency", "1")
 }
 
-func (s *stack) launchEnvoy(version, config string, flags ...string) *process.Process {
+func (s *stack) launchEnvoy(kind envoyKind, config string, flags ...string) *process.Process {
 	s.t.Helper()
 	file := testbed.WriteFile(s.t, filepath.Join(s.dir, "envoy.yaml"), config)
-	envoy := testbed.Start(s.t, process.EnvoyCommand(testbed.Program(s.t, version), file, flags...))
+	envoy := testbed.Start(s.t, process.EnvoyCommand(testbed.Program(s.t, kind.program), file, flags...))
 	testbed.NoError(s.t, envoy.AwaitOK("http://"+s.admin+"/ready"))
 	// Ready comes a moment before the workers listen.
 	s.awaitStatAtLeast(`listener_manager\.workers_started`, 1)

@@ -8,16 +8,32 @@ import (
 	"strings"
 	"testing"
 
+	"envoy-rls/envoy/generate"
 	"envoy-rls/test/testbed"
 )
 
-// The oldest and the newest Envoy that are supported.
-const (
-	oldestEnvoy = "envoy-1.36.4"
-	newestEnvoy = "envoy-1.40.2"
+// envoyKind is a version of Envoy, with the hook by which it asks the service.
+type envoyKind struct {
+	program string
+	hook    generate.Hook
+}
+
+// The oldest and the newest Envoy that are supported, each with the default hook.
+var (
+	oldestEnvoy = envoyKind{program: "envoy-1.36.4", hook: generate.HookRateLimit}
+	newestEnvoy = envoyKind{program: "envoy-1.40.2", hook: generate.HookRateLimit}
 )
 
-var bothEnvoys = []string{oldestEnvoy, newestEnvoy}
+var everyEnvoy = []envoyKind{oldestEnvoy, newestEnvoy, oldestEnvoy.withOneFilter(), newestEnvoy.withOneFilter()}
+
+func (e envoyKind) withOneFilter() envoyKind {
+	e.hook = generate.HookExtProc
+	return e
+}
+
+func (e envoyKind) isChain() bool { return e.hook == generate.HookRateLimit }
+
+func (e envoyKind) String() string { return e.program + "," + string(e.hook) }
 
 // binaries is the folder of the programs under test.
 var binaries string
@@ -34,22 +50,22 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// onBothEnvoys runs a test on each Envoy, beside other tests.
-func onBothEnvoys(t *testing.T, test func(t *testing.T, envoy string)) {
+// onEveryEnvoy runs a test on each Envoy with each hook, beside other tests.
+func onEveryEnvoy(t *testing.T, test func(t *testing.T, envoy envoyKind)) {
 	t.Parallel()
-	for _, envoy := range bothEnvoys {
-		t.Run(envoy, func(t *testing.T) {
+	for _, envoy := range everyEnvoy {
+		t.Run(envoy.String(), func(t *testing.T) {
 			t.Parallel()
 			test(t, envoy)
 		})
 	}
 }
 
-// aloneOnBothEnvoys takes the Envoys in turn, beside no other test.
+// aloneOnEveryEnvoy takes the Envoys in turn, beside no other test.
 // It is for the tests that fill the machine, or depend on the store's real timeout.
-func aloneOnBothEnvoys(t *testing.T, test func(t *testing.T, envoy string)) {
-	for _, envoy := range bothEnvoys {
-		t.Run(envoy, func(t *testing.T) { test(t, envoy) })
+func aloneOnEveryEnvoy(t *testing.T, test func(t *testing.T, envoy envoyKind)) {
+	for _, envoy := range everyEnvoy {
+		t.Run(envoy.String(), func(t *testing.T) { test(t, envoy) })
 	}
 }
 

@@ -24,8 +24,8 @@ const keySecret = "not-for-reading"
 // setup needs only a policy.
 type setup struct {
 	policy string
-	// envoy is empty for no Envoy.
-	envoy string
+	// envoy is left out for no Envoy.
+	envoy envoyKind
 	// upstream is sample.Echo unless set.
 	upstream http.Handler
 	// serve and generate are more arguments for those commands.
@@ -63,8 +63,8 @@ func start(t *testing.T, options setup) *stack {
 		s.replicas = append(s.replicas, serve(t, slices.Concat(flags, options.serve)...))
 	}
 
-	if options.envoy != "" {
-		config := s.envoyConfig(s.replicaAddresses(), options.generate...)
+	if options.envoy != (envoyKind{}) {
+		config := s.envoyConfig(options.envoy, s.replicaAddresses(), options.generate...)
 		if options.configure != nil {
 			config = options.configure(config)
 		}

@@ -131,7 +131,7 @@ func TestMutualTLSWithRotation(t *testing.T) {
 	statusFromNewEnvoy := func(flags []string) int {
 		s.gateway = testbed.FreeAddress(t)
 		s.admin = testbed.FreeAddress(t)
-		s.startEnvoy(oldestEnvoy, s.envoyConfig(s.replicaAddresses(), flags...))
+		s.startEnvoy(oldestEnvoy, s.envoyConfig(oldestEnvoy, s.replicaAddresses(), flags...))
 		return s.send(request{}).status
 	}
 	testbed.Equal(t, "after the rotation, with a client certificate", statusFromNewEnvoy(withCertificate), 200)

@@ -40,7 +40,7 @@ func withKey(key, line, body string) request {
 }
 
 func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const key = "sk-live-4eC39HqLyjWDarjt"
 		s := start(t, setup{envoy: envoy, policy: byAPIKey, configure: func(config string) string {
 			return insertBefore(config, "envoy.filters.http.router", `{ name: show, typed_config: {
@@ -73,7 +73,7 @@ func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
 }
 
 func TestARequestWhoseClassIsRenamedEndsWhereItBegan(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		arrived := make(chan struct{})
 		proceed := make(chan struct{})
 		hold := func(w http.ResponseWriter, r *http.Request) {
@@ -96,7 +96,7 @@ func TestARequestWhoseClassIsRenamedEndsWhereItBegan(t *testing.T) {
 }
 
 func TestAClaimThatLooksLikeEnvoysOwnSpellingIsText(t *testing.T) {
-	onBothEnvoys(t, func(t *testing.T, envoy string) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: trustingIssuer + `
   claims: { org_id: "https://example.com/org or org" }
 callers: [{ sub: admin, exempt: true }, { sub: "1000000", exempt: true }, { org_id: admin, exempt: true }]

@@ -36,8 +36,11 @@ var mayImport = map[string][]string{
 	"internal/body":    {"descriptors."},
 	"internal/limiter": {"descriptors.", "descriptors/compat", "store.", "jwtclaims", "internal/body"},
 
-	"rls":       {"rls", "internal/limiter", "internal/body", "internal/pack", "descriptors.", "store.", "envoy/chain"},
-	"rls/reply": {"internal/limiter", "internal/body", "descriptors."},
+	"rls": {
+		"rls", "internal/limiter", "internal/body", "internal/pack", "descriptors.", "store.", "jwtclaims",
+		"envoy/chain",
+	},
+	"rls/reply": {"internal/limiter", "internal/body", "descriptors.", "jwtclaims", "envoy/chain"},
 
 	"envoy/generate": {
 		"envoy/chain", "descriptors.", "descriptors/load", "jwtclaims", "internal/tlsfiles",

@@ -15,7 +15,7 @@ const (
 
 // quietPeriod is how long after a line the repeats of its event are only counted.
 func quietPeriod(kind Kind) time.Duration {
-	if kind == ServiceDegraded {
+	if kind == ServiceDegraded || kind == CostMissing {
 		return time.Minute
 	}
 	return time.Second

@@ -23,6 +23,9 @@ func (w *Writer) Decided(d *limiter.Decision) {
 	if d.IdentityMissing {
 		w.Emit(about(IdentityMissing, d), 1)
 	}
+	for _, limit := range d.CostMissing {
+		w.Emit(Event{Kind: CostMissing, Domain: d.KnownDomain(), Class: limit.ClassName(), LimitName: limit.Name}, 1)
+	}
 	if d.Body.RPC != nil && d.Passes() {
 		w.emitToolCalls(d)
 	}
@@ -39,7 +42,7 @@ func (w *Writer) emitToolCalls(d *limiter.Decision) {
 
 func (w *Writer) emitLimited(d *limiter.Decision) {
 	switch {
-	case d.Final && d.Result == limiter.ResultRefused:
+	case d.Result == limiter.ResultRefused:
 		event := limited(d, d.Refusing)
 		event.Reason = string(d.Reason)
 		event.HTTPStatus = reply.Status(d)

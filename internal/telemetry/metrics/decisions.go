@@ -18,7 +18,7 @@ func (m *Metrics) Decided(d *limiter.Decision) {
 		m.countRequest(d)
 	}
 	switch {
-	case d.Final && !d.Passes():
+	case d.Result == limiter.ResultRefused:
 		m.countRefusal(d)
 	case d.Step.AsksForRoom():
 		m.countBuckets(d)
@@ -31,6 +31,9 @@ func (m *Metrics) countFaults(d *limiter.Decision) {
 	}
 	if d.CredentialRejected {
 		m.authFailures.WithLabelValues(d.KnownDomain()).Inc()
+	}
+	for _, limit := range d.CostMissing {
+		m.costMissing.WithLabelValues(d.KnownDomain(), limit.ClassName(), limit.Name).Inc()
 	}
 	if errors.Is(d.StoreError, store.ErrOverloaded) {
 		m.undecided.WithLabelValues(causeOverload).Inc()

@@ -74,6 +74,8 @@ func (m *Metrics) defineLimitMetrics() {
 		"Requests that a shadow limit would refuse.", labelDomain, labelClass, labelLimit)
 	m.nearLimit = m.newCounters("near_limit_total",
 		"Passes that left 80% or more of a limit used.", labelDomain, labelClass, labelLimit)
+	m.costMissing = m.newCounters("cost_missing_total",
+		"Successful responses that gave a charge no cost, and so were free.", labelDomain, labelClass, labelLimit)
 
 	refusedCallers := prometheus.GaugeOpts{
 		Name: prefix + "refused_callers",
@@ -126,6 +128,15 @@ func (m *Metrics) defineReplicaMetrics(version string) {
 	buildInfo.Set(1)
 	m.registry.MustRegister(collectors.NewGoCollector())
 	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+}
+
+// CountFollowed adds the number of requests that are followed now. Call it once.
+func (m *Metrics) CountFollowed(count func() int) {
+	options := prometheus.GaugeOpts{
+		Name: prefix + "followed_requests",
+		Help: "Open requests that hold a slot or have a charge to correct.",
+	}
+	promauto.With(m.registry).NewGaugeFunc(options, func() float64 { return float64(count()) })
 }
 
 // CountLosses adds the counts of what the outputs of events and logs did not take. Call it once.

@@ -39,6 +39,7 @@ type Metrics struct {
 	refusals       *prometheus.CounterVec
 	shadowRefusals *prometheus.CounterVec
 	nearLimit      *prometheus.CounterVec
+	costMissing    *prometheus.CounterVec
 	refusedCallers *distinctCounter
 
 	// The store.

@@ -57,6 +57,9 @@ func (m *Metrics) declareClass(domain, class string, limits []*descriptors.Limit
 	for _, limit := range limits {
 		m.nearLimit.WithLabelValues(domain, class, limit.Name)
 		m.chargesLost.WithLabelValues(domain, class, limit.Name)
+		if limit.Charge != nil && !limit.Charge.ByStatus() {
+			m.costMissing.WithLabelValues(domain, class, limit.Name)
+		}
 		if limit.Shadow {
 			m.shadowRefusals.WithLabelValues(domain, class, limit.Name)
 		} else {

@@ -38,6 +38,8 @@ type parser struct {
 	startTime      time.Time
 	packedFields   []byte
 	hasPathOrClass bool
+	// fromService is the text of FieldService.
+	fromService []byte
 }
 
 type wantedField struct {
@@ -100,6 +102,9 @@ func (p *parser) set(name string, value []byte) {
 	case FieldStartTime:
 		// What is no time leaves the zero time, which parse reports.
 		_ = p.startTime.UnmarshalText(value)
+		return
+	case FieldService:
+		p.fromService = append(p.fromService[:0], value...)
 		return
 	case FieldBody:
 		p.noteBodyKeys(value)

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bytes"
 	"cmp"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -25,7 +26,23 @@ var aliases = map[string]string{
 
 // readJSON reads a line that starts with a brace.
 func (p *parser) readJSON(line []byte) error {
-	if err := p.json.openObject(line); err != nil {
+	p.fromService = p.fromService[:0]
+	if err := p.readObject(line); err != nil {
+		return err
+	}
+	if !bytes.HasPrefix(p.fromService, []byte("{")) {
+		return nil
+	}
+	// The first value of a field counts, so the service's go before the line's own.
+	own := slices.Clone(p.packedFields)
+	p.packedFields = p.packedFields[:0]
+	err := p.readObject(slices.Clone(p.fromService))
+	p.packedFields = append(p.packedFields, own...)
+	return err
+}
+
+func (p *parser) readObject(text []byte) error {
+	if err := p.json.openObject(text); err != nil {
 		return errJSON
 	}
 	for {

@@ -19,6 +19,8 @@ const (
 	FieldForwardedFor = "x_forwarded_for"
 	// FieldBody is what the request's body held, as a JSON object.
 	FieldBody = "body"
+	// FieldService is a JSON object of more fields, which the service has given Envoy. They outrank the line's own.
+	FieldService = "envoy_rls"
 )
 
 const bodyFieldPrefix = FieldBody + "."

@@ -50,6 +50,7 @@ func New(policy *descriptors.Policy, options Options) *Gateway {
 	g := &Gateway{policy: policy}
 	clock := func() time.Time { return g.now }
 	var counts store.Store = memory.New(memory.Options{MaxBytes: math.MaxInt, Clock: clock})
+	counts = renewingStore{Store: counts}
 	if options.Waived != nil {
 		counts = waivingStore{Store: counts, waived: options.Waived}
 	}
@@ -74,8 +75,14 @@ func (g *Gateway) Send(ctx context.Context, at time.Time, call *Call) *limiter.D
 	if ticket.Needs.Body {
 		d = g.limiter.Body(ctx, ticket, g.contentOf(call))
 	}
-	if ticket.Needs.Release || ticket.Needs.Charge {
-		heap.Push(&g.open, g.follow(ticket, call, d))
+	if !ticket.Needs.End() {
+		return d
+	}
+	heap.Push(&g.open, g.follow(ticket, call, d))
+	// A response that comes at once tells its client of the correction too.
+	g.SettleUntil(ctx, at)
+	if d.Passes() {
+		d.Quota = ticket.LatestQuota()
 	}
 	return d
 }

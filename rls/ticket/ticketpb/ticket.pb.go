@@ -135,6 +135,8 @@ type Bucket struct {
 	Burst         int64    `protobuf:"varint,5,opt,name=burst,proto3" json:"burst,omitempty"`
 	Spec          *Spec    `protobuf:"bytes,6,opt,name=spec,proto3" json:"spec,omitempty"`
 	Limit         *Limit   `protobuf:"bytes,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	IsPaid        bool     `protobuf:"varint,8,opt,name=is_paid,json=isPaid,proto3" json:"is_paid,omitempty"`
+	IsFollowed    bool     `protobuf:"varint,9,opt,name=is_followed,json=isFollowed,proto3" json:"is_followed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +218,20 @@ func (x *Bucket) GetLimit() *Limit {
 		return x.Limit
 	}
 	return nil
+}
+
+func (x *Bucket) GetIsPaid() bool {
+	if x != nil {
+		return x.IsPaid
+	}
+	return false
+}
+
+func (x *Bucket) GetIsFollowed() bool {
+	if x != nil {
+		return x.IsFollowed
+	}
+	return false
 }
 
 type Spec struct {
@@ -384,6 +400,8 @@ type Charge struct {
 	MetadataNamespace string                 `protobuf:"bytes,2,opt,name=metadata_namespace,json=metadataNamespace,proto3" json:"metadata_namespace,omitempty"`
 	MetadataKey       string                 `protobuf:"bytes,3,opt,name=metadata_key,json=metadataKey,proto3" json:"metadata_key,omitempty"`
 	Statuses          []int32                `protobuf:"varint,4,rep,packed,name=statuses,proto3" json:"statuses,omitempty"`
+	StatusClasses     []int32                `protobuf:"varint,5,rep,packed,name=status_classes,json=statusClasses,proto3" json:"status_classes,omitempty"`
+	Reserve           int64                  `protobuf:"varint,6,opt,name=reserve,proto3" json:"reserve,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -444,6 +462,20 @@ func (x *Charge) GetStatuses() []int32 {
 		return x.Statuses
 	}
 	return nil
+}
+
+func (x *Charge) GetStatusClasses() []int32 {
+	if x != nil {
+		return x.StatusClasses
+	}
+	return nil
+}
+
+func (x *Charge) GetReserve() int64 {
+	if x != nil {
+		return x.Reserve
+	}
+	return 0
 }
 
 type Class struct {
@@ -603,7 +635,7 @@ const file_ticket_proto_rawDesc = "" +
 	"\x05class\x18\x05 \x01(\v2\x17.envoy_rls.ticket.ClassR\x05class\x12-\n" +
 	"\x05quota\x18\x06 \x01(\v2\x17.envoy_rls.ticket.QuotaR\x05quota\x12\x16\n" +
 	"\x06result\x18\a \x01(\tR\x06result\x12$\n" +
-	"\x0eis_usage_route\x18\b \x01(\bR\fisUsageRoute\"\xd6\x01\n" +
+	"\x0eis_usage_route\x18\b \x01(\bR\fisUsageRoute\"\x90\x02\n" +
 	"\x06Bucket\x12\x0e\n" +
 	"\x02id\x18\x01 \x03(\x06R\x02id\x12\x1d\n" +
 	"\n" +
@@ -612,7 +644,10 @@ const file_ticket_proto_rawDesc = "" +
 	"\x06amount\x18\x04 \x01(\x03R\x06amount\x12\x14\n" +
 	"\x05burst\x18\x05 \x01(\x03R\x05burst\x12*\n" +
 	"\x04spec\x18\x06 \x01(\v2\x16.envoy_rls.ticket.SpecR\x04spec\x12-\n" +
-	"\x05limit\x18\a \x01(\v2\x17.envoy_rls.ticket.LimitR\x05limit\"\x7f\n" +
+	"\x05limit\x18\a \x01(\v2\x17.envoy_rls.ticket.LimitR\x05limit\x12\x17\n" +
+	"\ais_paid\x18\b \x01(\bR\x06isPaid\x12\x1f\n" +
+	"\vis_followed\x18\t \x01(\bR\n" +
+	"isFollowed\"\x7f\n" +
 	"\x04Spec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05shape\x18\x02 \x01(\tR\x05shape\x12\x1c\n" +
@@ -625,12 +660,14 @@ const file_ticket_proto_rawDesc = "" +
 	"\bper_both\x18\x04 \x01(\bR\aperBoth\x12\x16\n" +
 	"\x06counts\x18\x05 \x01(\tR\x06counts\x120\n" +
 	"\x06charge\x18\x06 \x01(\v2\x18.envoy_rls.ticket.ChargeR\x06charge\x12\x16\n" +
-	"\x06shadow\x18\a \x01(\bR\x06shadow\"\x8e\x01\n" +
+	"\x06shadow\x18\a \x01(\bR\x06shadow\"\xcf\x01\n" +
 	"\x06Charge\x12\x16\n" +
 	"\x06header\x18\x01 \x01(\tR\x06header\x12-\n" +
 	"\x12metadata_namespace\x18\x02 \x01(\tR\x11metadataNamespace\x12!\n" +
 	"\fmetadata_key\x18\x03 \x01(\tR\vmetadataKey\x12\x1a\n" +
-	"\bstatuses\x18\x04 \x03(\x05R\bstatuses\"\x9c\x01\n" +
+	"\bstatuses\x18\x04 \x03(\x05R\bstatuses\x12%\n" +
+	"\x0estatus_classes\x18\x05 \x03(\x05R\rstatusClasses\x12\x18\n" +
+	"\areserve\x18\x06 \x01(\x03R\areserve\"\x9c\x01\n" +
 	"\x05Class\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\amatched\x18\x02 \x01(\tR\amatched\x12!\n" +

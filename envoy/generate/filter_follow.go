@@ -1,0 +1,40 @@
+package generate
+
+import (
+	"slices"
+
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
+)
+
+// askFact has the chain.Ask of the limit filter's answer.
+const askFact = "chain.ask"
+
+func (generator) askFilter() proto.Message {
+	return factFilter(askFact, metadataFormat(chain.TicketNamespace, chain.KeyAsk))
+}
+
+// followFilter stands before the filters that may still turn a request away, so that a forged token or a refused body
+// has paid its windows, as it has in a class that is not followed.
+func (g generator) followFilter() proto.Message {
+	namespaces := append(g.Chain.CostNamespaces(), chain.TicketNamespace, chain.BodyNamespace)
+	config := g.extProcFilter("follow", namespaces)
+	received := config.MetadataOptions.ReceivingNamespaces
+	received.Untyped = append(received.Untyped, chain.TicketNamespace)
+	config.ForwardRules = &extprocv3.HeaderForwardingRules{
+		DisallowedHeaders: &matcherv3.ListStringMatcher{Patterns: matchAnyOf(g.unneededCredentials())},
+	}
+	return runOnlyIf(factIs(askFact, string(chain.AskFollow)), extension(extProcName, config))
+}
+
+// unneededCredentials are the headers with a secret that no limit reads together with a body.
+func (g generator) unneededCredentials() []string {
+	isRead := func(name string) bool {
+		return slices.ContainsFunc(g.Chain.BodyHeaders, func(s descriptors.HeaderSource) bool { return s.Header == name })
+	}
+	return slices.DeleteFunc([]string{authorizationHeader, "cookie", "set-cookie"}, isRead)
+}

@@ -1,0 +1,41 @@
+package generate
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/envoy/chain"
+)
+
+// procFilter has nothing of the policy but its domain, and any unusual namespace of metadata that it reads.
+func (g generator) procFilter() proto.Message {
+	isUsual := func(namespace string) bool { return slices.Contains(chain.UsualNamespaces, namespace) }
+	unusual := slices.DeleteFunc(g.Chain.Namespaces(), isUsual)
+	config := g.extProcFilter("proc", slices.Concat(chain.UsualNamespaces, unusual))
+	config.RequestAttributes = []string{
+		string(chain.AttributeSource), string(chain.AttributeClass), string(chain.AttributeCost),
+		string(chain.AttributeRedirects), string(chain.AttributeVersion),
+	}
+	headers := []*corev3.HeaderValue{
+		{Key: chain.HeaderDomain, Value: headerList(g.Chain.Domain)},
+		{Key: chain.HeaderPeer, Value: directPeerFormat},
+	}
+	if len(unusual) > 0 {
+		headers = append(headers, &corev3.HeaderValue{Key: chain.HeaderNamespaces, Value: headerList(unusual...)})
+	}
+	config.GrpcService.InitialMetadata = append(headers, config.GrpcService.InitialMetadata...)
+	return runAlways(extension(extProcName, config))
+}
+
+// headerList spells any texts so that a header can hold them, and so that Envoy does not take them for a format.
+func headerList(texts ...string) string {
+	var escaped []string
+	for _, text := range texts {
+		escaped = append(escaped, strings.ReplaceAll(url.PathEscape(text), "%", "%%"))
+	}
+	return strings.Join(escaped, " ")
+}

@@ -1,0 +1,71 @@
+package generate
+
+import (
+	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
+	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
+	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
+	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	"google.golang.org/protobuf/proto"
+)
+
+// A gate runs a filter for some requests only, and the others do not pay for it.
+
+type predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
+
+func runOnlyIf(condition *predicate, gated *corev3.TypedExtensionConfig) proto.Message {
+	rule := &xdsmatcherv3.Matcher_MatcherList_FieldMatcher{Predicate: condition, OnMatch: run(gated)}
+	rules := &xdsmatcherv3.Matcher_MatcherList{Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{rule}}
+	return composite(&xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: rules}})
+}
+
+// runAlways is for what a gate does besides: Envoy 1.36 hides its own responses, such as a 503, from an ext_proc
+// filter, unless that stands in a composite filter. A limit on statuses would miss them.
+func runAlways(gated *corev3.TypedExtensionConfig) proto.Message {
+	return composite(&xdsmatcherv3.Matcher{OnNoMatch: run(gated)})
+}
+
+func composite(matcher *xdsmatcherv3.Matcher) proto.Message {
+	return &matchingv3.ExtensionWithMatcher{
+		XdsMatcher:      matcher,
+		ExtensionConfig: extension("envoy.filters.http.composite", &compositev3.Composite{}),
+	}
+}
+
+func run(gated *corev3.TypedExtensionConfig) *xdsmatcherv3.Matcher_OnMatch {
+	action := matcherExtension("run", &compositev3.ExecuteFilterAction{TypedConfig: gated})
+	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{Action: action}}
+}
+
+// factIs is false for a request that has not got as far as the filter that sets the fact.
+// Gates match on facts because Istio's proxy cannot match on metadata.
+func factIs(fact, value string) *predicate {
+	exact := &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: value}}
+	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
+		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
+			Input:   matcherExtension(fact, &inputsv3.FilterStateInput{Key: factKey(fact)}),
+			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{ValueMatch: exact},
+		},
+	}}
+}
+
+// absent is what a format gives for a value that a request lacks.
+const absent = "-"
+
+// factFilter sets a fact for a gate. Unlike an entry's, it is set even when its value is absent.
+func factFilter(fact, format string) proto.Message {
+	value := textFormat(format)
+	value.OmitEmptyValues = false
+	return &setstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{setFact(fact, value)}}
+}
+
+func extension(name string, config proto.Message) *corev3.TypedExtensionConfig {
+	return &corev3.TypedExtensionConfig{Name: name, TypedConfig: typedConfig(config)}
+}
+
+func matcherExtension(name string, config proto.Message) *xdscorev3.TypedExtensionConfig {
+	return &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: typedConfig(config)}
+}

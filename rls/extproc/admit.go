@@ -1,0 +1,118 @@
+package extproc
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/reply"
+	"envoy-rls/rls/ticket"
+)
+
+func (x *exchange) takeRequestHeaders(m *message) {
+	if x.admission != nil {
+		// No Envoy sends them twice, and a second ticket would leave the first unsettled.
+		x.refuse(x.limiter.Refuse(x.settings.domain, limiter.BadCall))
+		return
+	}
+	call := startCall()
+	earlier := m.metadata(chain.TicketNamespace, chain.KeyTicket).GetStringValue()
+	isInChain := x.settings.domain == "" && earlier != ""
+	var d *limiter.Decision
+	var t *limiter.Ticket
+	if isInChain {
+		d, t = x.admitByTicket(earlier)
+	} else {
+		d, t = x.admitByHeaders(m)
+	}
+	defer d.Recycle()
+	x.observer.Answered(x.ctx, call, d)
+	if !d.Passes() {
+		x.refuse(d)
+		return
+	}
+
+	x.pass(d, t)
+	switch {
+	case d.Rejection != nil:
+		x.reject(d)
+	case t == nil || !t.Needs.Body:
+		x.answer(toRequestHeaders())
+	case isInChain && m.headers.first("expect") == "":
+		x.leaveBodyToFilter(t)
+	default:
+		// In the chain, the body filter has been asked for too, in case this stream fails.
+		x.notes.set(chain.TicketNamespace, chain.KeyBody, structpb.NewBoolValue(false))
+		x.askForBody(m, d)
+	}
+}
+
+func (x *exchange) admitByTicket(text string) (*limiter.Decision, *limiter.Ticket) {
+	earlier, err := ticket.Decode(text, x.limiter)
+	if err != nil {
+		return x.limiter.Refuse("", limiter.BadCall), nil
+	}
+	return x.limiter.AdmitOnStream(x.ctx, earlier)
+}
+
+func (x *exchange) admitByHeaders(m *message) (*limiter.Decision, *limiter.Ticket) {
+	policy := x.limiter.Policy(x.settings.domain)
+	if policy == nil || policy.Chain == nil {
+		// Rules in envoyproxy/ratelimit's format match descriptors, and this filter sends none.
+		r := &descriptors.Request{Domain: x.settings.domain, GatewayIsStale: true}
+		return x.limiter.Admit(x.ctx, r, descriptors.Capabilities{})
+	}
+	d, t := x.limiter.Admit(x.ctx, requestOf(x.ctx, m, policy.Chain), descriptors.FullCapabilities)
+	if x.settings.isLogged {
+		for _, entry := range policy.Chain.Identity.ClaimsAndAddress(d.Caller.Entries) {
+			x.log(entry.Key, d.Caller.Entries.Get(entry.Key))
+		}
+	}
+	return d, t
+}
+
+// pass keeps what the later messages need, and starts to follow the request if its end matters.
+func (x *exchange) pass(d *limiter.Decision, t *limiter.Ticket) {
+	x.admission = &admission{ticket: t, quota: d.Quota}
+	x.admission.noteClock(d)
+	if d.Policy != nil && d.Policy.Chain != nil {
+		x.admission.headerStyle = d.Policy.Headers
+		x.admission.costHeaders = d.Policy.Chain.CostHeaders()
+	}
+	x.notes.set(chain.OwnNamespace, chain.KeyAnswered, structpb.NewBoolValue(true))
+	if x.admission.isFollowed() {
+		x.limiter.Follow(t, func(suspension *limiter.Decision) { x.stop(immediate(reply.To(suspension))) })
+	}
+}
+
+func (a *admission) noteClock(d *limiter.Decision) {
+	if !d.Now.IsZero() {
+		a.clockOffset = time.Until(d.Now)
+	}
+}
+
+// reject answers for a JWT that has failed. That is a response like any other to a limit on statuses.
+func (x *exchange) reject(d *limiter.Decision) {
+	x.response = &response{status: reply.To(d).Status}
+	x.settleForGood()
+	d.Quota = x.admission.latestQuota()
+	x.stopWithNotes(reply.To(d))
+}
+
+// leaveBodyToFilter gives the chain's body filter the new ticket. Unlike a stream, that filter holds the headers back
+// until the body is counted.
+func (x *exchange) leaveBodyToFilter(t *limiter.Ticket) {
+	x.admission.bodyIsElsewhere = true
+	x.notes.setText(chain.TicketNamespace, chain.KeyTicket, ticket.Encode(t, x.limiter))
+	x.answer(toRequestHeaders())
+}
+
+// log gives the access log a field that only the service knows.
+func (x *exchange) log(field, value string) {
+	if x.settings.isLogged {
+		x.notes.setText(chain.LogNamespace, field, value)
+	}
+}

@@ -1,0 +1,60 @@
+// Package extproc serves Envoy's external processing protocol, in which one stream follows one request to its end.
+//
+// It serves two filters. That of the ext_proc hook sends every request, and the service does all the rest.
+// The chain's follow filter sends only the requests that the limit filter has left to it, each with a ticket.
+//
+// An exchange is one stream, and translates each of its messages to a step of the limiter:
+//
+//	admit.go     the request's headers, to Admit. entries.go and address.go say who calls.
+//	upload.go    the request's body, to Body
+//	response.go  the response's headers, body and trailers, and the stream's end, to Settle
+//
+// message.go reads what Envoy sends, answer.go writes what it is told, and settings.go has what a filter is set to.
+package extproc
+
+import (
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/bodies"
+	"envoy-rls/rls/calls"
+)
+
+// ServiceName is gRPC's name for the service.
+const ServiceName = "envoy.service.ext_proc.v3.ExternalProcessor"
+
+const methodName = "Process"
+
+// Service is the protocol on one server.
+type Service struct {
+	limiter  *limiter.Limiter
+	observer calls.Observer
+	queues   *bodies.Queues
+
+	open       atomic.Int64
+	isStopping atomic.Bool
+}
+
+// Register adds the service to a server whose codec can receive a wire.Message.
+func Register(
+	server grpc.ServiceRegistrar, l *limiter.Limiter, queues *bodies.Queues, observer calls.Observer,
+) *Service {
+	s := &Service{limiter: l, observer: observer, queues: queues}
+	process := grpc.StreamDesc{StreamName: methodName, Handler: s.process, ClientStreams: true, ServerStreams: true}
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: ServiceName, Streams: []grpc.StreamDesc{process}}, nil)
+	return s
+}
+
+// Open is how many streams are open.
+func (s *Service) Open() int64 { return s.open.Load() }
+
+// Abandon says that the server is about to cut its streams. Their requests go on, so nothing of theirs comes back.
+func (s *Service) Abandon() { s.isStopping.Store(true) }
+
+func (s *Service) process(_ any, stream grpc.ServerStream) error {
+	s.open.Add(1)
+	defer s.open.Add(-1)
+	return newExchange(s, stream).run()
+}

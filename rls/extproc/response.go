@@ -1,0 +1,214 @@
+package extproc
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc/codes"
+
+	"envoy-rls/descriptors"
+	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/reply"
+	"envoy-rls/rls/ticket"
+)
+
+// Envoy holds each part of a response until the service has answered. So whatever is settled before that answer is in
+// the store before the client can send its next request.
+
+// response is what has been seen of one so far.
+type response struct {
+	status int
+	costs  descriptors.Entries
+	// awaitsGRPCStatus is true until the trailers of a gRPC response, which have its real status.
+	awaitsGRPCStatus bool
+	// promisesMore means that the response, unless it is cut off, has a later part that may give a cost.
+	promisesMore bool
+	// isWatched means that its body comes through the service. unseenBytes then counts down from a declared length.
+	isWatched   bool
+	unseenBytes int
+}
+
+// soFar is for a response that goes on.
+func (r *response) soFar() *descriptors.Response {
+	if r.awaitsGRPCStatus {
+		return &descriptors.Response{Status: descriptors.NoStatus, Costs: r.costs, IsPartial: true}
+	}
+	// An error seldom has a cost, so its reservation comes back at once. A trailer can still correct that.
+	isError := r.status >= http.StatusMultipleChoices
+	return &descriptors.Response{Status: r.status, Costs: r.costs, IsPartial: !isError}
+}
+
+// atEnd takes nil for no response.
+func (r *response) atEnd() *descriptors.Response {
+	if r == nil {
+		return nil
+	}
+	isError := r.status >= http.StatusMultipleChoices
+	return &descriptors.Response{Status: r.status, Costs: r.costs, IsPartial: r.promisesMore && !isError}
+}
+
+func (x *exchange) takeResponseHeaders(m *message) {
+	if x.admission == nil {
+		// An earlier filter has answered the request, and Envoy 1.40 shows the service that response.
+		x.response = &response{}
+		x.answer(toResponseHeaders(nil))
+		return
+	}
+	if x.admission.bodyIsElsewhere && !x.hasPassedBodyFilter(m) {
+		x.settleForGood()
+		x.response = &response{}
+		x.answer(toResponseHeaders(nil))
+		return
+	}
+
+	x.response = &response{unseenBytes: m.headers.contentLength()}
+	if x.admission.isFollowed() {
+		x.settleAtHeaders(m)
+	}
+	a := toResponseHeaders(changeHeaders(x.quotaHeaders(), x.admission.costHeaders))
+	// After an upload, this is what lets the response outlive the service.
+	if x.upload != nil || x.response.isWatched {
+		a.ModeOverride = x.mode()
+	}
+	x.answer(a)
+}
+
+// hasPassedBodyFilter also takes over the quota that the Body step has found.
+func (x *exchange) hasPassedBodyFilter(m *message) bool {
+	text := m.metadata(chain.BodyNamespace, chain.KeyBodyTicket).GetStringValue()
+	if afterBody, err := ticket.Decode(text, x.limiter); err == nil {
+		x.admission.ticket.Quota = afterBody.Quota
+	}
+	return !m.metadata(chain.BodyNamespace, chain.KeyBodyStopped).GetBoolValue()
+}
+
+func (x *exchange) settleAtHeaders(m *message) {
+	r := x.response
+	r.status, _ = strconv.Atoi(m.headers.first(":status"))
+	r.awaitsGRPCStatus = r.status == http.StatusOK && isGRPC(m.headers.first("content-type"))
+	x.readCosts(m)
+	if m.isEnd {
+		x.settleWhole()
+		return
+	}
+
+	// A filter may write a cost to the metadata with any chunk.
+	watchesMetadata := x.chargesByMetadata() && r.status != http.StatusSwitchingProtocols
+	// For the price of one message, a short response has released its slots before its client has it.
+	isShort := r.unseenBytes > 0 && r.unseenBytes <= chain.SmallBody
+	r.isWatched = watchesMetadata || (isShort && x.admission.ticket.Needs.Release)
+	r.promisesMore = r.awaitsGRPCStatus || watchesMetadata || m.headers.first("trailer") != ""
+	x.settle(descriptors.Outcome{Response: r.soFar(), IsOpen: true})
+}
+
+// isGRPC is false for gRPC-Web, whose trailers are a part of its body.
+func isGRPC(contentType string) bool {
+	return contentType == "application/grpc" || strings.HasPrefix(contentType, "application/grpc+")
+}
+
+func (x *exchange) takeResponseBody(m *message) {
+	if r := x.response; r != nil && r.isWatched {
+		x.readCosts(m)
+		isLastByte := len(m.body) > 0 && len(m.body) == r.unseenBytes
+		r.unseenBytes -= len(m.body)
+		if m.isEnd {
+			x.settleWhole()
+		} else if isLastByte {
+			// The client does not wait for the empty chunk that follows.
+			x.settle(descriptors.Outcome{Response: r.soFar()})
+		}
+	}
+	x.answer(toResponseBody())
+}
+
+func (x *exchange) takeResponseTrailers(m *message) {
+	if x.response == nil || !x.admission.isFollowed() {
+		x.answer(toResponseTrailers(nil))
+		return
+	}
+	x.readCosts(m)
+	x.settleWhole()
+	x.answer(toResponseTrailers(changeHeaders(nil, x.admission.costHeaders)))
+}
+
+// readCosts takes from any part of the response what a limit charges by. A later value replaces an earlier one.
+func (x *exchange) readCosts(m *message) {
+	r := x.response
+	if code, err := strconv.ParseUint(m.headers.first("grpc-status"), 10, 32); err == nil {
+		r.status = runtime.HTTPStatusFromCode(codes.Code(code))
+		r.awaitsGRPCStatus = false
+		x.log(chain.LogStatus, strconv.Itoa(r.status))
+	}
+	for _, b := range x.admission.ticket.Buckets {
+		if b.Limit.Charge == nil || b.Limit.Charge.ByStatus() {
+			continue
+		}
+		source := b.Limit.Charge.Source
+		if value := m.costFrom(source); value != "" {
+			r.setCost(source.Entry(), value)
+			x.log(source.Entry(), value)
+		}
+	}
+}
+
+func (m *message) costFrom(source descriptors.CostSource) string {
+	if source.Header != "" {
+		return m.headers.first(source.Header)
+	}
+	return textOf(m.metadata(source.Metadata.Namespace, source.Metadata.Key))
+}
+
+func (r *response) setCost(entry, value string) {
+	isEarlier := func(cost descriptors.Entry) bool { return cost.Key == entry }
+	r.costs = slices.DeleteFunc(r.costs, isEarlier).With(entry, value)
+}
+
+func (x *exchange) chargesByMetadata() bool {
+	return slices.ContainsFunc(x.admission.ticket.Buckets, func(b descriptors.Bucket) bool {
+		return b.Limit.Charge != nil && b.Limit.Charge.Source.Metadata.Namespace != ""
+	})
+}
+
+// settleWhole is for a response whose last part has come.
+func (x *exchange) settleWhole() {
+	x.response.promisesMore = false
+	x.settleForGood()
+}
+
+// settleForGood may be called at any time, and again.
+func (x *exchange) settleForGood() {
+	if x.admission.isFollowed() && !x.isSettled {
+		x.isSettled = true
+		x.settle(descriptors.Outcome{Response: x.response.atEnd()})
+	}
+}
+
+func (x *exchange) settle(outcome descriptors.Outcome) {
+	x.limiter.Settle(context.WithoutCancel(x.ctx), x.admission.ticket, outcome)
+}
+
+func (a *admission) latestQuota() limiter.Quota {
+	if a.ticket == nil {
+		return a.quota
+	}
+	return a.ticket.LatestQuota()
+}
+
+func (x *exchange) quotaHeaders() []reply.Header {
+	a := x.admission
+	r := reply.ToQuota(a.latestQuota(), a.headerStyle, time.Now().Add(a.clockOffset))
+	return r.Headers()
+}
+
+// changesResponse is for a request that is not followed.
+func (x *exchange) changesResponse() bool {
+	a := x.admission
+	tellsQuota := a.latestQuota().Name != "" && a.headerStyle != descriptors.HeadersNone
+	return tellsQuota || len(a.costHeaders) > 0
+}

@@ -1,0 +1,202 @@
+package extproc
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+
+	"envoy-rls/envoy/chain"
+	"envoy-rls/internal/limiter"
+	"envoy-rls/rls/bodies"
+	"envoy-rls/rls/reply"
+)
+
+const (
+	// returnedChunkBytes is the most that Envoy asks to get back in one message.
+	returnedChunkBytes = 64 << 10
+	// firstToHoldHeaders is the first Envoy, as 1.40, that hands over a body before its headers are answered.
+	firstToHoldHeaders = 40
+)
+
+// upload is a body that the service holds until it is counted. Its methods take nil for none.
+type upload struct {
+	content limiter.Content
+	// length is as declared, or unknownLength.
+	length int
+	// holdsHeaders means that the request's headers are answered only once the body has passed.
+	holdsHeaders bool
+	isCounted    bool
+	// isReturned means that Envoy has all of it back.
+	isReturned bool
+
+	deadline *time.Timer
+	room     room
+}
+
+func (u *upload) isOpen() bool { return u != nil && !u.isReturned }
+
+// close frees the body's memory.
+func (u *upload) close() {
+	if u != nil {
+		u.deadline.Stop()
+		u.room.leave()
+		u.content = limiter.Content{}
+	}
+}
+
+// askForBody takes the Body step at once where the content could not change it.
+func (x *exchange) askForBody(m *message, d *limiter.Decision) {
+	content := contentOf(m.headers, d)
+	length := m.headers.contentLength()
+	content.TooLarge = length > x.settings.maxBody
+	if m.isEnd || isUpgrade(m.headers) || content.TooLarge || !x.admission.ticket.ReadsBody() {
+		if x.passesBody(&content) {
+			x.answer(toRequestHeaders())
+		}
+		return
+	}
+
+	timeOut := func() { x.stop(immediate(reply.ToSlowUpload())) }
+	x.upload = &upload{
+		content: content, length: length, holdsHeaders: canHoldHeaders(m),
+		deadline: time.AfterFunc(x.settings.bodyTimeout, timeOut),
+		room:     room{queues: x.queues, lane: bodies.LaneOf(&d.Caller), evict: timeOut},
+	}
+	if x.upload.holdsHeaders {
+		x.send(&answer{ModeOverride: x.mode()})
+	} else {
+		a := toRequestHeaders()
+		a.ModeOverride = x.mode()
+		x.answer(a)
+	}
+	// Envoy would let the request pass if its headers waited for this.
+	x.makeRoom()
+}
+
+func contentOf(all headers, d *limiter.Decision) limiter.Content {
+	var content limiter.Content
+	content.Method = all.first(":method")
+	content.ContentType = all.joined(chain.BodyContentType)
+	content.ContentEncoding = all.joined(chain.BodyContentEncoding)
+	content.Upgrade = all.joined(chain.BodyUpgrade)
+	content.Headers = map[string]string{}
+	for _, source := range d.Policy.Chain.BodyHeaders {
+		content.Headers[source.Header] = all.first(source.Header)
+	}
+	return content
+}
+
+// isUpgrade is true of a request such as a WebSocket's, whose body has no end.
+func isUpgrade(all headers) bool {
+	isUpgradeToken := func(token string) bool { return strings.EqualFold(strings.TrimSpace(token), "upgrade") }
+	tokens := strings.Split(all.joined("connection"), ",")
+	return all.first(chain.BodyUpgrade) != "" && slices.ContainsFunc(tokens, isUpgradeToken)
+}
+
+// canHoldHeaders is false for a client that waits for a 100, which only the upstream sends.
+func canHoldHeaders(m *message) bool {
+	version, _ := strconv.Atoi(m.attribute(chain.AttributeVersion))
+	return version >= firstToHoldHeaders && m.headers.first("expect") == ""
+}
+
+// makeRoom waits until the upload may take the memory that its next chunks need. If it may not, the request is over.
+func (x *exchange) makeRoom() {
+	u := x.upload
+	err := u.room.fit(x.ctx, len(u.content.Content), u.length, x.settings.maxBody)
+	if err != nil && x.ctx.Err() == nil {
+		x.refuse(x.limiter.Refuse(x.admission.ticket.Domain, limiter.TooManyBodies))
+	}
+}
+
+func (x *exchange) takeRequestBody(m *message) {
+	u := x.upload
+	switch {
+	case !u.isOpen():
+		x.answer(toRequestBody())
+	case u.isCounted:
+		// The body is too large to count, and only shadow limits wanted it.
+		x.returnBody(m.body, m.isEnd)
+	default:
+		u.content.Content = append(u.content.Content, m.body...)
+		u.content.TooLarge = len(u.content.Content) > x.settings.maxBody
+		if m.isEnd || u.content.TooLarge {
+			x.countUpload(m.isEnd)
+		} else {
+			x.makeRoom()
+		}
+	}
+}
+
+func (x *exchange) takeRequestTrailers() {
+	if u := x.upload; u.isOpen() {
+		if !u.isCounted {
+			x.countUpload(false)
+		}
+		u.isReturned = true
+	}
+	x.answer(toRequestTrailers())
+}
+
+// countUpload gives Envoy the body back only if it passes.
+func (x *exchange) countUpload(isEnd bool) {
+	u := x.upload
+	u.deadline.Stop()
+	u.room.keep()
+	u.isCounted = true
+	if !x.passesInTurn(u) {
+		return
+	}
+	if u.holdsHeaders {
+		x.answer(toRequestHeaders())
+	}
+	x.returnBody(u.content.Content, isEnd)
+	u.close()
+}
+
+// passesInTurn shares the processor with the bodies of other callers.
+func (x *exchange) passesInTurn(u *upload) bool {
+	size := len(u.content.Content)
+	turn, err := x.queues.Join(u.room.lane, size)
+	if err != nil {
+		x.refuse(x.limiter.Refuse(x.admission.ticket.Domain, limiter.TooManyBodies))
+		return false
+	}
+	defer turn.Leave()
+	if turn.TakePlace(x.ctx) != nil {
+		return false
+	}
+	// A small body needs no place while the store is asked.
+	if size <= chain.SmallBody {
+		turn.FreePlace()
+	}
+	return x.passesBody(&u.content)
+}
+
+// passesBody takes the Body step, and answers the client if that ends the request.
+func (x *exchange) passesBody(content *limiter.Content) bool {
+	call := startCall()
+	d := x.limiter.Body(x.ctx, x.admission.ticket, content)
+	defer d.Recycle()
+	x.observer.Answered(x.ctx, call, d)
+	x.admission.noteClock(d)
+	if d.Body.Facts != nil && x.settings.isLogged {
+		x.log(chain.LogBody, d.Body.Facts.JSON())
+	}
+	stops := !d.Passes() || d.Usage != nil
+	if stops {
+		x.refuse(d)
+	}
+	return !stops
+}
+
+func (x *exchange) returnBody(content []byte, isEnd bool) {
+	for len(content) > returnedChunkBytes {
+		x.answer(returnChunk(&extprocv3.StreamedBodyResponse{Body: content[:returnedChunkBytes]}))
+		content = content[returnedChunkBytes:]
+	}
+	x.answer(returnChunk(&extprocv3.StreamedBodyResponse{Body: content, EndOfStream: isEnd}))
+	x.upload.isReturned = isEnd
+}
