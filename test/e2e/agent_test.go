@@ -32,7 +32,7 @@ type agent struct {
 	heardProgress chan struct{}
 }
 
-func startAgent(t *testing.T, envoy, policy string, claims jwt.MapClaims) *agent {
+func startAgent(t *testing.T, envoy envoyKind, policy string, claims jwt.MapClaims) *agent {
 	a := &agent{heardProgress: make(chan struct{}, 1)}
 	server := mcp.NewServer(&mcp.Implementation{Name: "server", Version: "1"}, nil)
 	for _, name := range []string{"search", "list_documents"} {

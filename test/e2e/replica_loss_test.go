@@ -25,7 +25,7 @@ classes:
 `
 
 // startThreeReplicas starts three replicas behind an Envoy that is slow to notice the loss of one.
-func startThreeReplicas(t *testing.T, envoy, policy string) *stack {
+func startThreeReplicas(t *testing.T, envoy envoyKind, policy string) *stack {
 	t.Helper()
 	s := start(t, setup{policy: policy})
 	s.replicas = append(s.replicas, serve(t, s.replicaFlags()...))
