@@ -31,3 +31,15 @@ func TestWhatLooksLikeAJWT(t *testing.T) {
 		testbed.Equal(t, c.text+": the token", token, c.token)
 	}
 }
+
+func FuzzHasMoreAfterJWT(f *testing.F) {
+	for _, header := range []string{"Bearer eyJa.b.c", "Bearer eyJa.b.c x", "Bearer eyJa.b.c,", "eyJa.b.c Bearer d"} {
+		f.Add(header)
+	}
+	asEnvoyMatches := regexp.MustCompile(ShapeThenMore)
+	f.Fuzz(func(t *testing.T, header string) {
+		if got := HasMoreAfterJWT(header); got != asEnvoyMatches.MatchString(header) {
+			t.Errorf("%q gives %t", header, got)
+		}
+	})
+}

@@ -12,7 +12,7 @@ scenarios:
       - { request: GET /v1/items, as: { sub: alice }, times: 101, expect: { allowed: 100 } }
       - { request: GET /v1/items, as: { sub: alice }, at: 1s, times: 6, expect: { allowed: 5 } }
 
-  - name: tokens are charged after the response, even past the budget
+  - name: a response is charged what it cost, even past the budget
     steps:
       - { request: POST /v1/completions, as: { sub: bob }, times: 3, response: { cost: 30000 }, expect: { allowed: 2, limit_name: tokens } }
 
@@ -20,6 +20,10 @@ scenarios:
     steps:
       - { request: POST /login, as: { host: app.example.com }, times: 20, expect: allowed }
       - { request: POST /login, as: { host: app.example.com }, times: 6, response: { status: 401 }, expect: { allowed: 5, retry_after: 900 } }
+
+  - name: of a hundred guesses at once, five get through
+    steps:
+      - { request: POST /login, as: { host: app.example.com }, times: 100, response: { status: 401, after: 1s }, expect: { allowed: 5 } }
 
   - name: a priced tool, and the operator's word on callers
     steps:

@@ -15,7 +15,7 @@ func TestLookingAgainForASlotChargesNothingMore(t *testing.T) {
 		admit(t.Context(), l, caller)
 		d := admitCosting(t.Context(), l, caller, 100)
 		testbed.Equal(t, "reason", d.Reason, TooManyInFlight)
-		testbed.Equal(t, "operations", len(counts.ops), 4)
+		testbed.Equal(t, "operations", len(counts.ops), 2+len(releasePauses))
 		policytest.ExpectUsed(t, l, caller, policytest.Used{"tokens": 101, "slots": 1})
 	})
 }

@@ -68,6 +68,24 @@ func (n Node) Int(least, most int64) int64 {
 	return int64(number)
 }
 
+// Amount reads a number from 0 to most that may have a fraction. It returns 0 for no value, and for a wrong one.
+func (n Node) Amount(most int64) float64 {
+	word, ok := n.Word()
+	if !ok {
+		return 0
+	}
+	number, err := parseNumber(word)
+	inBounds := 0 <= number && number <= float64(most)
+	if err != nil || !inBounds {
+		n.Errorf("%s must be a number from 0 to %d, not %q", n.name, most, word)
+		return 0
+	}
+	if number == math.Trunc(number) {
+		return float64(n.Int(0, most))
+	}
+	return number
+}
+
 // Factor reads a positive number that may have a fraction. It returns 1 for no value, and for a wrong one.
 func (n Node) Factor() float64 {
 	word, ok := n.Word()

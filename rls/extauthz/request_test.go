@@ -50,7 +50,7 @@ func checkMessage(t testing.TB, ticketText string, content []byte) []byte {
 	const placeholder, invalidPath = "/~~~~", "/\xff\xff\xff\xff"
 	fromAdmit := &structpb.Struct{Fields: map[string]*structpb.Value{
 		chain.KeyBody:       structpb.NewBoolValue(true),
-		chain.KeyBodyTicket: structpb.NewStringValue(ticketText),
+		chain.KeyTicket: structpb.NewStringValue(ticketText),
 	}}
 	byFilter := map[string]*structpb.Struct{"other": {}, chain.TicketNamespace: fromAdmit}
 	headers := []*corev3.HeaderValue{

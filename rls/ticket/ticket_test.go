@@ -52,9 +52,11 @@ func newLimiter(t testing.TB, policy string) *limiter.Limiter {
 	return limiter.New(policytest.Set(t, policy), limiter.Options{Store: counts})
 }
 
-// admit returns the request's ticket as text.
+// admit returns the request's ticket as text, for a gateway that carries it to every later step.
 func admit(t testing.TB, l *limiter.Limiter, entries string) string {
-	_, admitted := l.Admit(t.Context(), policytest.Request(entries), descriptors.FullCapabilities)
+	gateway := descriptors.FullCapabilities
+	gateway.Follows = descriptors.InALastCall
+	_, admitted := l.Admit(t.Context(), policytest.Request(entries), gateway)
 	return ticket.Encode(admitted, l)
 }
 
@@ -111,7 +113,23 @@ func TestATicketHoldsNoCredentialAndStillFindsItsBuckets(t *testing.T) {
 	policytest.ExpectUsed(t, l, toAPI, afterOneRequest)
 
 	forUsage := decode(t, l, admit(t, l, "method=GET path=/usage "+caller))
-	expectRemaining(t, l, forUsage, map[string]int64{"slots": 1, "tokens": 970, "calls": 55, "requests": 98})
+	expectRemaining(t, l, forUsage, map[string]int64{"slots": 2, "tokens": 970, "calls": 55, "requests": 98})
+}
+
+func TestAStreamDecidesAllThatItsTicketBrings(t *testing.T) {
+	l := newLimiter(t, strings.Replace(everyStep, "{ header: x-cost }", "{ header: x-cost }, reserve: 200", 1))
+	gateway := descriptors.FullCapabilities
+	gateway.Follows = descriptors.OnALaterStream
+	_, leftToStream := l.Admit(t.Context(), policytest.Request(toAPI), gateway)
+	policytest.ExpectUsed(t, l, toAPI, policytest.Used{"slots": 0, "tokens": 0, "calls": 0, "requests": 0})
+
+	_, followed := l.AdmitOnStream(t.Context(), decode(t, l, ticket.Encode(leftToStream, l)))
+	policytest.ExpectUsed(t, l, toAPI, policytest.Used{"slots": 1, "tokens": 200, "calls": 0, "requests": 1})
+	testbed.Equal(t, "the lease", followed.Buckets[0].Limit.Spec.Window, descriptors.DefaultFollowedLease)
+
+	l.Body(t.Context(), decode(t, l, ticket.Encode(followed, l)), oneSearch())
+	l.Settle(t.Context(), followed, costingThirty(http.StatusOK))
+	policytest.ExpectUsed(t, l, toAPI, afterOneRequest)
 }
 
 func TestATextThatIsNoTicketIsAnError(t *testing.T) {

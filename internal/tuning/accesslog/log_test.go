@@ -46,6 +46,16 @@ func TestAShuffledLogComesOutInOrder(t *testing.T) {
 	}
 }
 
+func TestWhatTheServiceLoggedOutranksTheLinesOwnFields(t *testing.T) {
+	const line = `{"start_time":"2027-01-01T00:00:00Z","response_code":200,"path":"/a",` +
+		`"envoy_rls":{"response_code":"401","sub":"alice"}}`
+	record, err := newParser([]string{"path", "sub", FieldStatus}).parse([]byte(line))
+	testbed.NoError(t, err)
+	for field, want := range map[string]string{"path": "/a", "sub": "alice", FieldStatus: "401"} {
+		testbed.Equal(t, field, record.Fields().Get(field), want)
+	}
+}
+
 func TestARunKeepsRecordsLongerThanABlock(t *testing.T) {
 	records := []Record{
 		{unixMicros: 1, packedFields: "short"},

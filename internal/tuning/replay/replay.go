@@ -43,15 +43,15 @@ func newReplay(policy *descriptors.Policy, log *accesslog.Log) *replay {
 		results: map[limiter.Result]int64{},
 	}
 	// A limit that the log cannot measure must not refuse on a guess.
-	unmeasurable := map[*store.Spec]bool{}
+	unmeasurable := map[store.Label]bool{}
 	for _, class := range policy.Classes {
 		for _, limit := range class.Limits {
-			unmeasurable[&limit.Spec] = !r.coverageOf(class, limit).isMeasurable
+			unmeasurable[limit.Label] = !r.coverageOf(class, limit).isMeasurable
 		}
 	}
 	r.limited = simulate.New(policy, simulate.Options{
 		Observer: refusalObserver{replay: r},
-		Waived:   func(b *store.Bucket) bool { return unmeasurable[b.Spec] || r.addressNotLogged(b.Owner) },
+		Waived:   func(b *store.Bucket) bool { return unmeasurable[*b.Label] || r.addressNotLogged(b.Owner) },
 	})
 	r.unlimited = simulate.New(policy, simulate.Options{
 		Observer: demandObserver{replay: r},

@@ -3,9 +3,9 @@ package scenario
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"envoy-rls/descriptors"
@@ -97,7 +97,7 @@ func parseResponseCost(node yamlread.Node, keys []string) descriptors.Entries {
 	if !node.Present() {
 		return nil
 	}
-	cost := strconv.FormatInt(node.Int(0, store.MaxAmount), 10)
+	cost := fmt.Sprint(node.Amount(store.MaxAmount))
 	var costs descriptors.Entries
 	for _, key := range keys {
 		costs = append(costs, descriptors.Entry{Key: key, Value: cost})
