@@ -34,8 +34,7 @@ func (s *stack) generate(kind string, more ...string) string {
 // envoyConfig is a whole configuration for an Envoy that calls the replicas at these addresses.
 func (s *stack) envoyConfig(envoy envoyKind, replicas []string, more ...string) string {
 	s.t.Helper()
-	more = append([]string{"--hook", string(envoy.hook)}, more...)
-	return runCommand(s.t, slices.Concat(s.generateArguments("envoy", replicas), more)...)
+	return runCommand(s.t, slices.Concat(s.generateArguments("envoy", replicas), envoy.hookFlags(more...))...)
 }
 
 // insertBefore puts an item, in flow style, before the named item of a generated list.
@@ -45,13 +44,14 @@ func insertBefore(config, name, item string) string {
 	return namedItem.ReplaceAllString(config, "${1}- "+oneLine+"\n${0}")
 }
 
-// withLongTimeouts makes Envoy's health checks too rare to notice a fault, and its calls wait a minute.
+// withLongTimeouts makes Envoy's health checks too rare to notice a fault, and its calls and pings wait a minute.
 // So a test sees the first moment of the fault for as long as it needs, however busy the machine is.
 func withLongTimeouts(t *testing.T, config string) string {
 	t.Helper()
 	longer := map[string]string{
 		"interval: 1s": "interval: 3600s",
 		"timeout: 1s":  "timeout: 60s",
+		"timeout: 2s":  "timeout: 60s",
 		": 5s":         ": 60s",
 	}
 	for generated, replacement := range longer {

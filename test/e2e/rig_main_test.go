@@ -26,12 +26,28 @@ var (
 
 var everyEnvoy = []envoyKind{oldestEnvoy, newestEnvoy, oldestEnvoy.withOneFilter(), newestEnvoy.withOneFilter()}
 
+// eachHook has both Envoys and both hooks in half the runs, for a test to which Envoy's version makes no difference.
+var eachHook = []envoyKind{oldestEnvoy, newestEnvoy.withOneFilter()}
+
 func (e envoyKind) withOneFilter() envoyKind {
 	e.hook = generate.HookExtProc
 	return e
 }
 
 func (e envoyKind) isChain() bool { return e.hook == generate.HookRateLimit }
+
+// hookFlags make `generate` write for this hook.
+func (e envoyKind) hookFlags(more ...string) []string {
+	return append([]string{"--hook", string(e.hook)}, more...)
+}
+
+// afterOwnFilters names the generated filter before which an operator's own go.
+func (e envoyKind) afterOwnFilters() string {
+	if e.isChain() {
+		return "envoy-rls.facts"
+	}
+	return "envoy-rls.proc"
+}
 
 func (e envoyKind) String() string { return e.program + "," + string(e.hook) }
 
@@ -52,8 +68,13 @@ func TestMain(m *testing.M) {
 
 // onEveryEnvoy runs a test on each Envoy with each hook, beside other tests.
 func onEveryEnvoy(t *testing.T, test func(t *testing.T, envoy envoyKind)) {
+	onEnvoys(t, everyEnvoy, test)
+}
+
+// onEnvoys is onEveryEnvoy for some of them.
+func onEnvoys(t *testing.T, envoys []envoyKind, test func(t *testing.T, envoy envoyKind)) {
 	t.Parallel()
-	for _, envoy := range everyEnvoy {
+	for _, envoy := range envoys {
 		t.Run(envoy.String(), func(t *testing.T) {
 			t.Parallel()
 			test(t, envoy)
@@ -64,7 +85,12 @@ func onEveryEnvoy(t *testing.T, test func(t *testing.T, envoy envoyKind)) {
 // aloneOnEveryEnvoy takes the Envoys in turn, beside no other test.
 // It is for the tests that fill the machine, or depend on the store's real timeout.
 func aloneOnEveryEnvoy(t *testing.T, test func(t *testing.T, envoy envoyKind)) {
-	for _, envoy := range everyEnvoy {
+	aloneOnEnvoys(t, everyEnvoy, test)
+}
+
+// aloneOnEnvoys is aloneOnEveryEnvoy for some of them.
+func aloneOnEnvoys(t *testing.T, envoys []envoyKind, test func(t *testing.T, envoy envoyKind)) {
+	for _, envoy := range envoys {
 		t.Run(envoy.String(), func(t *testing.T) { test(t, envoy) })
 	}
 }
