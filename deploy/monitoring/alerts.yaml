@@ -16,8 +16,11 @@ groups:
           summary: The store does not answer {{ $labels.instance }}. Its status page has the error.
 
       - alert: EnvoyRLSBypassed
-        # Only Envoy can tell that it got no answer from the service.
-        expr: sum(rate(envoy_cluster_ratelimit_limit_failure_mode_allowed[2m])) > 0
+        # Only Envoy can tell that it got no answer from the service. Each filter counts by itself.
+        expr: >-
+          sum(rate(envoy_cluster_ratelimit_limit_failure_mode_allowed[2m])) > 0
+          or sum(rate(envoy_http_ext_proc_follow_failure_mode_allowed[2m])) > 0
+          or sum(rate(envoy_http_ext_proc_proc_failure_mode_allowed[2m])) > 0
         for: 3m
         labels: { severity: critical }
         annotations:
@@ -35,6 +38,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Some usage of {{ $labels.domain }} may not have reached the store. The charge_lost events say how much.
+
+      - alert: EnvoyRLSCostMissing
+        expr: sum by (domain, class, limit) (rate(envoy_rls_cost_missing_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Responses in {{ $labels.domain }}, class {{ $labels.class }}, give {{ $labels.limit }} no cost, and so are free.
 
       - alert: EnvoyRLSPolicyStale
         expr: envoy_rls_policy_last_reload_successful == 0

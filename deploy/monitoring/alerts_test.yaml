@@ -38,3 +38,28 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: About 80 different callers are being refused. }
+
+  # One response without a cost is no alert. A source that nothing sets is.
+  - interval: 1m
+    input_series:
+      - { series: 'envoy_rls_cost_missing_total{domain="shop",class="chat",limit="tokens"}', values: "0+5x30" }
+      - { series: 'envoy_rls_cost_missing_total{domain="shop",class="search",limit="rows"}', values: "0x5 1x25" }
+    alert_rule_test:
+      - { eval_time: 8m, alertname: EnvoyRLSCostMissing }
+      - eval_time: 20m
+        alertname: EnvoyRLSCostMissing
+        exp_alerts:
+          - exp_labels: { domain: shop, class: chat, limit: tokens, severity: warning }
+            exp_annotations: { summary: "Responses in shop, class chat, give tokens no cost, and so are free." }
+
+  # An Envoy with the ext_proc hook has no series for the chain's filters.
+  - interval: 30s
+    input_series:
+      - { series: 'envoy_http_ext_proc_proc_failure_mode_allowed{instance="gateway"}', values: "0x10 1+5x20" }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: EnvoyRLSBypassed }
+      - eval_time: 12m
+        alertname: EnvoyRLSBypassed
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "Envoy lets requests through unlimited, because the service does not answer." }

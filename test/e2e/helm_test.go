@@ -34,10 +34,12 @@ type renderedChart struct {
 	deployment appsv1.Deployment
 }
 
+func chartDir() string { return filepath.Join(testbed.Root(), "deploy/helm/envoy-rls") }
+
 // renderChart also lints the chart, and decodes each of its objects strictly.
 func renderChart(t *testing.T, values ...string) *renderedChart {
 	helm := testbed.Program(t, "helm")
-	dir := filepath.Join(testbed.Root(), "deploy/helm/envoy-rls")
+	dir := chartDir()
 	runProgram(t, helm, append([]string{"lint", "--strict", dir}, values...)...)
 	arguments := append([]string{"template", "envoy-rls", dir, "--namespace", "envoy-rls"}, values...)
 	chart := &renderedChart{manifest: runProgram(t, helm, arguments...)}
@@ -77,6 +79,35 @@ func TestTheHelmChartsDefaults(t *testing.T) {
 	testbed.Equal(t, "replicas", *chart.deployment.Spec.Replicas, 2)
 	testbed.Contains(t, chart.manifest, "name: envoy-rls-headless\n", "clusterIP: None")
 	testbed.Contains(t, chart.check(t), "ok, domain default")
+}
+
+func TestAPodsGracePeriodCoversItsDrain(t *testing.T) {
+	t.Parallel()
+	type stopping struct {
+		arguments    string
+		graceSeconds int64
+	}
+	for values, want := range map[string]stopping{
+		"replicas=2":                             {arguments: "serve --drain=10s --drain-streams=300s", graceSeconds: 330},
+		"drain.streamsSeconds=3600":              {arguments: "serve --drain=10s --drain-streams=3600s", graceSeconds: 3630},
+		"drain.seconds=4,drain.streamsSeconds=0": {arguments: "serve --drain=4s --drain-streams=0s", graceSeconds: 24},
+	} {
+		pod := renderChart(t, "--set", values).deployment.Spec.Template.Spec
+		got := stopping{
+			arguments:    strings.Join(pod.Containers[0].Args, " "),
+			graceSeconds: *pod.TerminationGracePeriodSeconds,
+		}
+		testbed.Equal(t, values, got, want)
+	}
+}
+
+// Helm would read "5m" as 0.
+func TestTheHelmChartRejectsADrainThatIsNoNumber(t *testing.T) {
+	t.Parallel()
+	helm := exec.Command(testbed.Program(t, "helm"), "template", chartDir(), "--set", "drain.streamsSeconds=5m")
+	printed, err := helm.CombinedOutput()
+	testbed.Equal(t, "Helm fails", err != nil, true)
+	testbed.Contains(t, string(printed), "streamsSeconds")
 }
 
 func TestTheHelmChartWithSecretsAndTLS(t *testing.T) {

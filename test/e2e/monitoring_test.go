@@ -36,12 +36,15 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	}
 	file := writeTemp(t, "queries.yaml", "groups: [{ name: dashboard, rules: ["+rules+"] }]")
 	printed := runProgram(t, testbed.Program(t, "promtool"), "check", "rules", "--lint=none", file)
-	testbed.Contains(t, printed, "SUCCESS: 20 rules")
+	testbed.Contains(t, printed, "SUCCESS: 24 rules")
 }
 
 func TestAlertsAndDashboardUseLiveMetrics(t *testing.T) {
 	t.Parallel()
-	policy := strings.Replace(hundredAnHour, "1h }", "1h }, { per: ip, limit: 1, window: 1m, shadow: true }", 1)
+	// Some series exist only for a limit of their kind.
+	const moreLimits = `1h }, { per: ip, limit: 1, window: 1m, shadow: true },
+        { name: tokens, per: ip, limit: 9, window: 1d, charge: { header: x-tokens-used } }`
+	policy := strings.Replace(hundredAnHour, "1h }", moreLimits, 1)
 	s := start(t, setup{envoy: oldestEnvoy, policy: policy})
 	live := get(t, s.replicas[0].url("/metrics"))
 	lint := exec.Command(testbed.Program(t, "promtool"), "check", "metrics")
@@ -55,6 +58,7 @@ func TestAlertsAndDashboardUseLiveMetrics(t *testing.T) {
 	s.replicas[1].Stop()
 	s.expect(request{}, 200, "")
 	live += s.adminPage("/stats/prometheus")
+	live += start(t, setup{envoy: newestEnvoy.withOneFilter(), policy: policy}).adminPage("/stats/prometheus")
 
 	used := testbed.ReadFile(t, dashboardFile) + testbed.ReadFile(t, alertsFile)
 	for _, name := range regexp.MustCompile(`\benvoy_\w+`).FindAllString(used, -1) {

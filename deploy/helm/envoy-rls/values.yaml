@@ -47,6 +47,13 @@ grpc:
   # Whether clients must show a certificate from that Secret's ca.crt.
   requireClientCertificate: false
 
+# How a pod stops. Its grace period follows from these, so set them here and not in extraArgs.
+drain:
+  # From failing its health checks until it takes no more requests.
+  seconds: 10
+  # The longest that it then follows open requests. Those that outlast it go on, and lose their slots.
+  streamsSeconds: 300
+
 # More arguments and environment for serve, such as --key-prefix or OTEL_ variables.
 extraArgs: []
 extraEnv: []

@@ -1,3 +1,7 @@
+{{- $drain := int .Values.drain.seconds }}
+{{- $drainStreams := int .Values.drain.streamsSeconds }}
+{{- /* After both, the last calls get 5 s, and what the store is owed 15 s. */}}
+{{- $finish := 20 -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "envoy-rls.metadata" . | nindent 2 }}
@@ -22,7 +26,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30
+      terminationGracePeriodSeconds: {{ add $drain $drainStreams $finish }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -41,7 +45,8 @@ spec:
         - name: envoy-rls
           image: {{ printf "%s:%s" .Values.image.repository (toString (default .Chart.AppVersion .Values.image.tag)) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: {{ concat (list "serve" "--drain=10s") .Values.extraArgs | toJson }}
+          {{- $serve := list "serve" (printf "--drain=%ds" $drain) (printf "--drain-streams=%ds" $drainStreams) }}
+          args: {{ concat $serve .Values.extraArgs | toJson }}
           # As environment, so that `kubectl exec ... /envoy-rls inspect` needs no flags.
           env:
             - { name: ENVOY_RLS_POLICY, value: /etc/envoy-rls }
