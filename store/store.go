@@ -20,7 +20,7 @@ type Store interface {
 	// Renew gives each slot a whole new life. One that the store has lost is taken again, even past its limit, since
 	// its request is open. A renewal that fails is not owed: the caller renews well before a slot's life ends.
 	//
-	// A release that begins after Renew has returned reaches the store after it.
+	// A release that begins after Renew has returned is not undone by it.
 	Renew(ctx context.Context, slots []Slot)
 	// Identify returns the ID of the bucket that the Spec and the Owner name.
 	Identify(b *Bucket) ID
@@ -92,6 +92,9 @@ type Bucket struct {
 	// IsProvisional means that the bucket's usage may be refunded at any moment, as reservations are.
 	// While a shared store answers, it is asked each time, and no earlier refusal is repeated.
 	IsProvisional bool
+	// FollowsLateCharge is for a shared store to set, on the Refund of a reservation that this process may have
+	// decided alone. The server gets such a charge late, and may count it under another instant than ChargedAt.
+	FollowsLateCharge bool
 	// ChargedAt, unless it is zero, makes a Refund take from the usage of that instant, as Result.Now gave it.
 	// Once that has returned there is nothing to give back. A TokenBucket does not know its usage by time.
 	ChargedAt time.Time
@@ -138,6 +141,9 @@ func (b *Bucket) Amount() int64 {
 	}
 	return b.Cost
 }
+
+// IsCorrection reports whether the bucket gives back some of a reservation.
+func (b *Bucket) IsCorrection() bool { return b.Mode == Refund && b.IsProvisional }
 
 // IsDatedRefund reports whether ChargedAt says which usage to give back.
 func (b *Bucket) IsDatedRefund() bool {

@@ -88,6 +88,9 @@ func (a *assembly) conclude(ctx context.Context) (store.Result, error) {
 	}
 	a.result.Admitted = a.verdict != store.Refused
 	a.result.Now = cmp.Or(a.result.Now, now)
+	if a.result.Undecided != nil {
+		a.store.local.noteDecision(a.result.Now)
+	}
 	return a.result, nil
 }
 
@@ -108,8 +111,8 @@ func (a *assembly) fallBack(ctx context.Context) {
 		}
 	}
 	for _, b := range buckets {
-		if b.Mode == store.Refund && b.IsProvisional {
-			a.store.refusals.forget(b.ID)
+		if b.IsCorrection() {
+			a.store.refusals.deduct(&b)
 		}
 	}
 	remembered := a.store.refusals.stillFull(buckets)

@@ -69,11 +69,9 @@ func (d *debt) canMerge(later *debt) bool {
 	}
 }
 
-// isUndoneBy reports whether a later debt gives back some of this one, as when a reservation is made and corrected in
-// one outage. Without this, each such request would take two places in the queue.
+// isUndoneBy reports whether a correction gives back some of this debt.
 func (d *debt) isUndoneBy(later *debt) bool {
-	isCorrection := later.isRefund() && later.bucket.IsProvisional
-	if d.isRefund() || !isCorrection || later.bucket.Cost > d.bucket.Cost {
+	if d.isRefund() || later.bucket.Cost > d.bucket.Cost {
 		return false
 	}
 	spec := d.bucket.Spec
@@ -117,7 +115,7 @@ type debtQueue struct {
 // add returns false when there is no room.
 func (q *debtQueue) add(d debt, now time.Time) bool {
 	id := d.bucket.ID
-	if q.joinLast(&d) {
+	if q.mergeWithLast(&d) || q.undoCharge(&d) {
 		return true
 	}
 	if q.count >= q.capacity && now.Sub(q.sweptAt).Abs() >= sweepEvery {
@@ -127,27 +125,52 @@ func (q *debtQueue) add(d debt, now time.Time) bool {
 		return false
 	}
 	q.mayHaveRefunds = q.mayHaveRefunds || d.isRefund()
-	q.set(id, append(q.byBucket[id], d))
+	earlier := q.byBucket[id]
+	q.set(id, slices.Insert(earlier, d.placeAmong(earlier), d))
 	return true
 }
 
-// joinLast reports whether the bucket's last debt could take this one in.
-func (q *debtQueue) joinLast(d *debt) bool {
+// placeAmong is at the end, unless the debt is a reservation that a late reply has turned down.
+// Its correction may be waiting by then, and must not be paid first.
+func (d *debt) placeAmong(queued []debt) int {
+	last := len(queued) - 1
+	isOutOfTurn := last >= 0 && d.due.Before(queued[last].due)
+	if d.isRefund() || !isOutOfTurn {
+		return len(queued)
+	}
+	if at := slices.IndexFunc(queued, func(other debt) bool { return other.bucket.FollowsLateCharge }); at >= 0 {
+		return at
+	}
+	return len(queued)
+}
+
+// mergeWithLast reports whether the bucket's last debt could take this one in.
+func (q *debtQueue) mergeWithLast(d *debt) bool {
 	earlier := q.byBucket[d.bucket.ID]
-	if len(earlier) == 0 {
+	last := len(earlier) - 1
+	goesLast := last >= 0 && d.placeAmong(earlier) > last
+	if !goesLast || !earlier[last].canMerge(d) {
 		return false
 	}
-	last := &earlier[len(earlier)-1]
-	switch {
-	case last.canMerge(d):
-		last.merge(d)
-	case last.isUndoneBy(d):
-		last.bucket.Cost -= d.bucket.Cost
-	default:
+	earlier[last].merge(d)
+	return true
+}
+
+// undoCharge takes a correction off its reservation, and reports whether that was still owed.
+// Without this, each request that is reserved and corrected in one outage would take two places in the queue.
+func (q *debtQueue) undoCharge(correction *debt) bool {
+	if !correction.bucket.FollowsLateCharge {
 		return false
 	}
-	if last.bucket.Cost == 0 {
-		q.set(d.bucket.ID, earlier[:len(earlier)-1])
+	id := correction.bucket.ID
+	earlier := q.byBucket[id]
+	at := slices.IndexFunc(earlier, func(d debt) bool { return d.isUndoneBy(correction) })
+	if at < 0 {
+		return false
+	}
+	earlier[at].bucket.Cost -= correction.bucket.Cost
+	if earlier[at].bucket.Cost == 0 {
+		q.set(id, slices.Delete(earlier, at, at+1))
 	}
 	return true
 }
@@ -208,11 +231,11 @@ func (q *debtQueue) takeOn(buckets []store.Bucket, b *batch, room int) (taken in
 	return taken
 }
 
-// take moves one bucket's debts, oldest first. It stops at a charge that a full server would not take.
+// take moves one bucket's debts, oldest first. It stops at one that a full server would not take.
 func (q *debtQueue) take(id store.ID, b *batch, room int) (taken int) {
 	debts := q.byBucket[id]
 	for ; taken < min(len(debts), room); taken++ {
-		if b.serverIsFull && !debts[taken].isRefund() {
+		if b.serverIsFull && !isTakenWhenFull(&debts[taken].bucket) {
 			break
 		}
 		b.operations = append(b.operations, debts[taken].operation())

@@ -14,6 +14,8 @@ const defaultWait = time.Minute
 func (s *Store) Decide(ctx context.Context, asked store.Op) (store.Result, error) {
 	op := s.prepare(asked)
 	s.local.release(ctx, op)
+	s.local.correct(ctx, op)
+	s.lateRenewals.noteRelease(op)
 
 	recalled := s.refusals.recent(op)
 	if recalled.isRefused {

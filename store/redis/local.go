@@ -24,6 +24,8 @@ type localCounts struct {
 	clock  *clock
 	// foreignReleaseAt is when a release last came for another replica's slot, in Unix microseconds.
 	foreignReleaseAt atomic.Int64
+	// lastDecidedAt is the time in the latest result that the server did not decide, in Unix microseconds.
+	lastDecidedAt atomic.Int64
 }
 
 func newLocalCounts(c *clock) *localCounts {
@@ -31,6 +33,7 @@ func newLocalCounts(c *clock) *localCounts {
 }
 
 // decide judges the buckets, and charges those that the verdict so far and its own allow.
+// It only looks at a correction, which correct has made already.
 func (l *localCounts) decide(
 	ctx context.Context, buckets []store.Bucket, lease store.Lease, verdictSoFar store.Verdict,
 ) store.Result {
@@ -41,7 +44,7 @@ func (l *localCounts) decide(
 		if l.cannotCount(b) {
 			uncounted = append(uncounted, i)
 			b.Mode = store.Peek
-		} else if isRuledOut(b, verdictSoFar) {
+		} else if isRuledOut(b, verdictSoFar) || b.IsCorrection() {
 			b.Mode = store.Peek
 		}
 	}
@@ -85,12 +88,40 @@ func (l *localCounts) lowerTo(b store.Bucket, used int64) {
 	if countsSlots(&b) {
 		return
 	}
-	b.Mode = store.Peek
-	usedHere := l.apply(context.Background(), store.NoLease, b).States[0].Used
+	usedHere := l.used(context.Background(), b)
 	if usedHere > used {
 		b.Mode = store.Refund
+		b.ChargedAt = time.Time{}
 		b.Cost = usedHere - used
 		l.apply(context.Background(), store.NoLease, b)
+	}
+}
+
+func (l *localCounts) used(ctx context.Context, b store.Bucket) int64 {
+	b.Mode = store.Peek
+	return l.apply(ctx, store.NoLease, b).States[0].Used
+}
+
+func (l *localCounts) noteDecision(at time.Time) {
+	for {
+		last := l.lastDecidedAt.Load()
+		if at.UnixMicro() <= last || l.lastDecidedAt.CompareAndSwap(last, at.UnixMicro()) {
+			return
+		}
+	}
+}
+
+// correct gives back here what may have been reserved here, even if that failure is over, and marks those buckets.
+// It cannot tell such a reservation from one that the server took before the failure. Neither gives back more than
+// it took, so here and on the server together the caller gains nothing.
+func (l *localCounts) correct(ctx context.Context, op *operation) {
+	for i := range op.Buckets {
+		b := &op.Buckets[i]
+		mayBeReservedHere := b.IsCorrection() && b.ChargedAt.UnixMicro() <= l.lastDecidedAt.Load()
+		if mayBeReservedHere && l.used(ctx, *b) > 0 {
+			b.FollowsLateCharge = true
+			l.apply(ctx, store.NoLease, *b)
+		}
 	}
 }
 
@@ -98,7 +129,7 @@ func (l *localCounts) lowerTo(b store.Bucket, used int64) {
 func (l *localCounts) release(ctx context.Context, op *operation) {
 	var releases []store.Bucket
 	for i := range op.Buckets {
-		if b := &op.Buckets[i]; b.Mode == store.Refund && countsSlots(b) {
+		if b := &op.Buckets[i]; isRelease(b) {
 			releases = append(releases, *b)
 		}
 	}

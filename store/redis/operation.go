@@ -98,15 +98,20 @@ func (a *answer) hasChanged(b *store.Bucket) bool {
 	case applied:
 		return a.verdict.Changes(b)
 	case refundsOnly:
-		return b.Mode == store.Refund
+		return isTakenWhenFull(b)
 	default:
 		return false
 	}
 }
 
+// isTakenWhenFull reports whether a full server makes the bucket's change.
+func isTakenWhenFull(b *store.Bucket) bool { return b.Mode == store.Refund && !b.FollowsLateCharge }
+
 // countsSlots reports whether the bucket is one of an in_flight limit. A release may free it at any moment,
 // so its wait says nothing about when it will have room.
 func countsSlots(b *store.Bucket) bool { return b.Spec.Algorithm == store.InFlight }
+
+func isRelease(b *store.Bucket) bool { return b.Mode == store.Refund && countsSlots(b) }
 
 // mayFreeAtAnyMoment reports whether a request that ends, on any replica, can make room in the bucket.
 func mayFreeAtAnyMoment(b *store.Bucket) bool { return countsSlots(b) || b.IsProvisional }

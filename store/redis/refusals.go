@@ -159,11 +159,15 @@ func (r *refusals) stillFull(buckets []store.Bucket) store.Result {
 	return store.Result{Now: serverNow, States: states}
 }
 
-// forget is for a refund that the server has not taken yet, and that may have made room.
-func (r *refusals) forget(id store.ID) {
+// deduct is for a correction that the server has not taken yet. A bucket that it leaves full still refuses.
+func (r *refusals) deduct(correction *store.Bucket) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.snapshots.Remove(id)
+	if s, known := r.snapshots.Peek(correction.ID); known {
+		s.state.Used = max(0, s.state.Used-correction.Cost)
+		// Its wait was for the usage before.
+		s.refused = false
+	}
 }
 
 // hasRefused reports whether one of the buckets refused when it was last asked, with a wait that is not over.

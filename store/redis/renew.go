@@ -45,8 +45,73 @@ func (sh *shard) renew(ctx context.Context, slots []store.Slot) {
 		answer := <-op.answers
 		if answer.effect == applied {
 			op.recycle()
-		} else {
-			sh.store.local.apply(ctx, op.Lease, op.Buckets...)
+			continue
 		}
+		sh.store.local.apply(ctx, op.Lease, op.Buckets...)
+		if answer.effect == pending {
+			sh.watchLateRenewal(op)
+		}
+	}
+}
+
+// watchLateRenewal releases the slot again if its request ends before the reply comes. The first release may have gone
+// on another connection, and so have reached the server before the renewal.
+func (sh *shard) watchLateRenewal(op *operation) {
+	s := sh.store
+	s.lateRenewals.add(op.Lease)
+	s.addOwed(1)
+	s.background.Go(func() {
+		defer s.addOwed(-1)
+		final := <-op.answers
+		if wasReleased := s.lateRenewals.remove(op.Lease); wasReleased {
+			sh.reconcile(op, final, []bool{false}, s.clock.serverNow())
+		}
+	})
+}
+
+// lateRenewals are those that are still on their way although Renew has returned.
+type lateRenewals struct {
+	mu      sync.Mutex
+	byLease map[store.Lease]*lateRenewal
+}
+
+type lateRenewal struct {
+	// count is of the lease's renewals, since a request may hold several slots.
+	count      int
+	isReleased bool
+}
+
+func (l *lateRenewals) add(lease store.Lease) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byLease == nil {
+		l.byLease = map[store.Lease]*lateRenewal{}
+	}
+	if l.byLease[lease] == nil {
+		l.byLease[lease] = new(lateRenewal)
+	}
+	l.byLease[lease].count++
+}
+
+func (l *lateRenewals) remove(lease store.Lease) (wasReleased bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	late := l.byLease[lease]
+	late.count--
+	if late.count == 0 {
+		delete(l.byLease, lease)
+	}
+	return late.isReleased
+}
+
+// noteRelease takes any operation, and notes it if it releases a slot.
+func (l *lateRenewals) noteRelease(op *operation) {
+	if op.Lease == store.NoLease || !slices.ContainsFunc(op.Buckets, func(b store.Bucket) bool { return isRelease(&b) }) {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if late := l.byLease[op.Lease]; late != nil {
+		late.isReleased = true
 	}
 }

@@ -135,7 +135,7 @@ func (s *Store) call(ctx context.Context, b *batch, codec *script.Codec) (reply 
 			err = fmt.Errorf("a call to the store panicked: %v", cause)
 		}
 	}()
-	conditions := script.Conditions{ServerIsFull: b.serverIsFull}
+	conditions := script.Conditions{EstimatedNow: s.clock.serverNow(), ServerIsFull: b.serverIsFull}
 	if s.clock.replacement != nil {
 		conditions.Now = s.clock.replacement()
 	}

@@ -56,6 +56,8 @@ type Store struct {
 	refusals *refusals
 	local    *localCounts
 
+	lateRenewals lateRenewals
+
 	// healthMu is held to change any shard's fault, and guards reportedHealth.
 	healthMu       sync.Mutex
 	reportedHealth health

@@ -73,6 +73,8 @@ func (op *Operation) Repeats(index int) bool {
 type Conditions struct {
 	// Now replaces the server's clock, unless it is zero.
 	Now time.Time
+	// EstimatedNow is what the caller takes the server's clock to show.
+	EstimatedNow time.Time
 	// ServerIsFull makes the call look and refund, and charge nothing.
 	ServerIsFull bool
 }
@@ -213,20 +215,41 @@ func (c *Codec) termOf(op *Operation, index int) term {
 		cost:               b.Amount(),
 		repeated:           op.Repeats(index),
 	}
-	if b.IsDatedRefund() {
-		t.due = b.ChargedAt.UnixMicro()
-	} else if !op.Due.IsZero() {
-		t.due = op.Due.UnixMicro()
+	if due := c.dueOf(op, b); !due.IsZero() {
+		t.due = due.UnixMicro()
 	}
 	if t.algorithm == store.InFlight {
 		t.lease = op.Lease
 	}
 	// No verdict stops this charge, so on a full server it has to become a look.
+	// A refund must not get there before its own charge.
 	chargesAnyway := b.Mode.AlwaysCharges() && b.Cost > 0
-	if chargesAnyway && c.conditions.ServerIsFull {
+	if c.conditions.ServerIsFull && (chargesAnyway || b.FollowsLateCharge) {
 		t.mode = store.Peek
 	}
 	return t
+}
+
+// dueOf is the instant whose usage the bucket changes. It is zero for the newest.
+func (c *Codec) dueOf(op *Operation, b *store.Bucket) time.Time {
+	switch {
+	case b.IsCorrection() && b.Spec.Algorithm == store.TokenBucket:
+		// Each of a bucket's late corrections would otherwise lose all that the bucket has regained meanwhile.
+		return time.Time{}
+	case b.FollowsLateCharge && c.mayBeCountedLater(b):
+		return time.Time{}
+	case b.IsDatedRefund():
+		return b.ChargedAt
+	default:
+		return op.Due
+	}
+}
+
+// mayBeCountedLater reports whether a charge that came late may still count, in a later cell or window than its own.
+// Debts are merged under the latest one's time, and a Fixed window may have been started by another replica.
+func (c *Codec) mayBeCountedLater(b *store.Bucket) bool {
+	hasReturned := c.conditions.EstimatedNow.Sub(b.ChargedAt) >= b.Spec.Window
+	return !b.Spec.Algorithm.FollowsCalendar() && !hasReturned
 }
 
 // Finish returns the script's KEYS and ARGV.
