@@ -33,6 +33,12 @@ classes:
     routes: [POST /mcp]
     anonymous: unlimited
     limits: [{ per: sub, counts: tools/call, limit: 1000000, window: 1m }]
+  followed:
+    routes: [/followed]
+    anonymous: unlimited
+    limits:
+      - { name: open, per: sub, in_flight: 1000 }
+      - { name: failures, per: sub, limit: 1000000, window: 1m, charge: { status: [401] } }
 `
 
 // credentials has the issuer's key set, and an Authorization header for each user.
@@ -52,31 +58,36 @@ type httpRequest struct {
 var (
 	plainRequest    = httpRequest{method: http.MethodGet, path: "/items"}
 	toolCallRequest = httpRequest{method: http.MethodPost, path: "/mcp", body: sample.ToolCalls("search", 1)}
+	// followedRequest takes a slot and a reservation, and gives both back.
+	followedRequest = httpRequest{method: http.MethodGet, path: "/followed"}
 )
 
 // gateway is an Envoy with the configuration that one build of the service generates.
 type gateway struct {
 	name   string
 	binary string
-	// withChain is false for an Envoy that only routes.
-	withChain bool
+	// generateFlags choose the hook.
+	generateFlags []string
+	// onlyRoutes takes the generated filters out.
+	onlyRoutes bool
 }
 
-// compareGateways measures whole requests through Envoy, without and with the generated chain.
+var (
+	bareGateway    = gateway{name: "Envoy with no filters", binary: serviceBinary, onlyRoutes: true}
+	chainGateway   = gateway{name: "the chain", binary: serviceBinary}
+	extProcGateway = gateway{name: "ext_proc", binary: serviceBinary, generateFlags: []string{"--hook", "ext_proc"}}
+)
+
+// compareGateways measures whole requests through Envoy, with no filters and with each hook.
 func (h httpRequest) compareGateways(title string) error {
 	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}))
 	defer upstream.Close()
 
-	gateways := []gateway{
-		{name: "Envoy with no filters", binary: serviceBinary},
-		{name: "with JWT checks and limits", binary: serviceBinary, withChain: true},
-	}
+	gateways := []gateway{bareGateway, chainGateway, extProcGateway}
 	if baselineBinary != "" {
-		gateways = append(gateways,
-			gateway{name: "baseline, no filters", binary: baselineBinary},
-			gateway{name: "baseline, with limits", binary: baselineBinary, withChain: true})
+		gateways = append(gateways, gateway{name: "the chain, baseline", binary: baselineBinary})
 	}
 	var trials []trial
 	for _, g := range gateways {
@@ -91,7 +102,7 @@ func (h httpRequest) compareGateways(title string) error {
 }
 
 // chainAndRouter matches from the chain's first filter to the router, which it captures.
-var chainAndRouter = regexp.MustCompile(`(?s)- name: envoy-rls\.settle.*(- name: envoy\.filters\.http\.router)`)
+var chainAndRouter = regexp.MustCompile(`(?s)- name: envoy-rls\..*(- name: envoy\.filters\.http\.router)`)
 
 func (g gateway) start(r *rig, upstream string) (address string) {
 	keys, _ := credentials()
@@ -105,9 +116,10 @@ func (g gateway) start(r *rig, upstream string) (address string) {
 
 	generate := exec.Command(g.binary, "generate", "envoy", "--policy", filepath.Join(r.dir, policyFile),
 		"--listen", address, "--admin", admin, "--upstream", upstream, "--rls", service)
+	generate.Args = append(generate.Args, g.generateFlags...)
 	config, err := generate.Output()
 	r.err = err
-	if !g.withChain {
+	if g.onlyRoutes {
 		config = chainAndRouter.ReplaceAll(config, []byte("$1"))
 	}
 	command := process.EnvoyCommand(envoyBinary, r.write("envoy.yaml", string(config)), "--concurrency", "2")

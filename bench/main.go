@@ -43,6 +43,8 @@ var ownMeasurements = []struct {
 	{title: "full buckets", run: measureFullBuckets},
 	{title: "through Envoy", run: plainRequest.compareGateways},
 	{title: "through Envoy, with a body", run: toolCallRequest.compareGateways},
+	{title: "through Envoy, followed", run: followedRequest.compareGateways},
+	{title: "open streams", run: measureOpenStreams},
 	{title: "memory", run: measureMemory},
 	{title: "replay", run: measureReplay},
 }

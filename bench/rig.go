@@ -15,7 +15,9 @@ type rig struct {
 	dir string
 	// Those that the trial does not have are nil.
 	service, redis, envoy *process.Process
-	err                   error
+	// redisAddress is empty without a Redis.
+	redisAddress string
+	err          error
 }
 
 func newRig() *rig {
@@ -69,6 +71,7 @@ func (r *rig) startRedis() (address string) {
 	command := exec.Command(redisBinary,
 		"--bind", "127.0.0.1", "--port", process.Port(address), "--save", "", "--dir", r.dir)
 	r.redis = r.start(command, address)
+	r.redisAddress = address
 	return address
 }
 
