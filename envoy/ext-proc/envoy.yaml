@@ -28,54 +28,65 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
                       xds_matcher:
-                        on_no_match:
-                          action:
-                            name: run
-                            typed_config:
-                              "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.ExecuteFilterAction
-                              typed_config:
-                                name: envoy.filters.http.ext_proc
-                                typed_config:
-                                  "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
-                                  grpc_service:
-                                    envoy_grpc: {cluster_name: envoy-rls-stream}
-                                    initial_metadata:
-                                      - {key: x-envoy-rls-domain, value: api}
-                                      - key: x-envoy-rls-peer
-                                        value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
-                                      - {key: x-envoy-rls-max-body, value: "4194304"}
-                                      - {key: x-envoy-rls-body-timeout, value: "1m0s"}
-                                    retry_policy:
-                                      retry_back_off: {base_interval: "0.005s", max_interval: 5s}
-                                      num_retries: 6
-                                      retry_on: "connect-failure,refused-stream,reset-before-request"
-                                      retry_host_predicate:
-                                        - name: envoy.retry_host_predicates.previous_hosts
-                                          typed_config:
-                                            "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                                      host_selection_retry_max_attempts: "10"
-                                  failure_mode_allow: true
-                                  processing_mode: {response_trailer_mode: SEND}
-                                  request_attributes:
-                                    - source.address
-                                    - "xds.route_metadata.filter_metadata['envoy-rls'].route_class"
-                                    - "filter_state['envoy.ratelimit.hits_addend']"
-                                    - "filter_state['num_internal_redirects']"
-                                    - xds.node.user_agent_build_version.version.minor_number
-                                  message_timeout: 5s
-                                  stat_prefix: proc
-                                  allow_mode_override: true
-                                  metadata_options:
-                                    forwarding_namespaces:
-                                      untyped:
-                                        - envoy-rls
-                                        - envoy.filters.http.ext_authz
-                                        - envoy.filters.http.header_to_metadata
-                                        - envoy.filters.http.json_to_metadata
-                                        - envoy.filters.http.jwt_authn
-                                        - envoy.filters.http.lua
-                                    receiving_namespaces: {}
-                                  status_on_error: {code: ServiceUnavailable}
+                        matcher_list:
+                          matchers:
+                            - predicate:
+                                not_matcher:
+                                  single_predicate:
+                                    input:
+                                      name: method
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                                        header_name: ":method"
+                                    value_match: {exact: ""}
+                              on_match:
+                                action:
+                                  name: run
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.ExecuteFilterAction
+                                    typed_config:
+                                      name: envoy.filters.http.ext_proc
+                                      typed_config:
+                                        "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+                                        grpc_service:
+                                          envoy_grpc: {cluster_name: envoy-rls-stream}
+                                          initial_metadata:
+                                            - {key: x-envoy-rls-domain, value: api}
+                                            - key: x-envoy-rls-peer
+                                              value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
+                                            - {key: x-envoy-rls-max-body, value: "4194304"}
+                                            - {key: x-envoy-rls-body-timeout, value: "1m0s"}
+                                          retry_policy:
+                                            retry_back_off: {base_interval: "0.005s", max_interval: 5s}
+                                            num_retries: 6
+                                            retry_on: "connect-failure,refused-stream,reset-before-request"
+                                            retry_host_predicate:
+                                              - name: envoy.retry_host_predicates.previous_hosts
+                                                typed_config:
+                                                  "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                                            host_selection_retry_max_attempts: "10"
+                                        failure_mode_allow: true
+                                        processing_mode: {response_trailer_mode: SEND}
+                                        request_attributes:
+                                          - source.address
+                                          - "xds.route_metadata.filter_metadata['envoy-rls'].route_class"
+                                          - "filter_state['envoy.ratelimit.hits_addend']"
+                                          - "filter_state['num_internal_redirects']"
+                                          - xds.node.user_agent_build_version.version.minor_number
+                                        message_timeout: 5s
+                                        stat_prefix: proc
+                                        allow_mode_override: true
+                                        metadata_options:
+                                          forwarding_namespaces:
+                                            untyped:
+                                              - envoy-rls
+                                              - envoy.filters.http.ext_authz
+                                              - envoy.filters.http.header_to_metadata
+                                              - envoy.filters.http.json_to_metadata
+                                              - envoy.filters.http.jwt_authn
+                                              - envoy.filters.http.lua
+                                          receiving_namespaces: {}
+                                        status_on_error: {code: ServiceUnavailable}
                       extension_config:
                         name: envoy.filters.http.composite
                         typed_config:

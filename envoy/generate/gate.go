@@ -9,6 +9,7 @@ import (
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -19,20 +20,23 @@ type predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
 func runOnlyIf(condition *predicate, gated *corev3.TypedExtensionConfig) proto.Message {
 	rule := &xdsmatcherv3.Matcher_MatcherList_FieldMatcher{Predicate: condition, OnMatch: run(gated)}
 	rules := &xdsmatcherv3.Matcher_MatcherList{Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{rule}}
-	return composite(&xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: rules}})
-}
-
-// runAlways is for what a gate does besides: Envoy 1.36 hides its own responses, such as a 503, from an ext_proc
-// filter, unless that stands in a composite filter. A limit on statuses would miss them.
-func runAlways(gated *corev3.TypedExtensionConfig) proto.Message {
-	return composite(&xdsmatcherv3.Matcher{OnNoMatch: run(gated)})
-}
-
-func composite(matcher *xdsmatcherv3.Matcher) proto.Message {
 	return &matchingv3.ExtensionWithMatcher{
-		XdsMatcher:      matcher,
+		XdsMatcher:      &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: rules}},
 		ExtensionConfig: extension("envoy.filters.http.composite", &compositev3.Composite{}),
 	}
+}
+
+// runForEveryRequest is for what a gate does besides: Envoy 1.36 hides its own responses, such as a 503, from an
+// ext_proc filter, unless that stands in a composite filter. A limit on statuses would miss them.
+//
+// The condition holds for every request that reaches the filter, and cannot be decided for any other. Without it the
+// filter would hold up Envoy's 400 for a malformed request, and the connection would close before that was sent.
+func runForEveryRequest(gated *corev3.TypedExtensionConfig) proto.Message {
+	method := matcherExtension("method", &matcherv3.HttpRequestHeaderMatchInput{HeaderName: ":method"})
+	hasMethod := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{
+		NotMatcher: inputIs(method, ""),
+	}}
+	return runOnlyIf(hasMethod, gated)
 }
 
 func run(gated *corev3.TypedExtensionConfig) *xdsmatcherv3.Matcher_OnMatch {
@@ -43,10 +47,14 @@ func run(gated *corev3.TypedExtensionConfig) *xdsmatcherv3.Matcher_OnMatch {
 // factIs is false for a request that has not got as far as the filter that sets the fact.
 // Gates match on facts because Istio's proxy cannot match on metadata.
 func factIs(fact, value string) *predicate {
+	return inputIs(matcherExtension(fact, &inputsv3.FilterStateInput{Key: factKey(fact)}), value)
+}
+
+func inputIs(input *xdscorev3.TypedExtensionConfig, value string) *predicate {
 	exact := &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: value}}
 	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
-			Input:   matcherExtension(fact, &inputsv3.FilterStateInput{Key: factKey(fact)}),
+			Input:   input,
 			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{ValueMatch: exact},
 		},
 	}}
