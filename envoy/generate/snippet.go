@@ -57,6 +57,10 @@ func (g generator) settingsNote() string {
 			fmt.Sprintf("  xff_num_trusted_hops: %d", address.TrustedHops),
 		)
 	}
+	if !g.isChain() {
+		// The service tells Envoy's own entry in X-Forwarded-For by its address, which fails only for loopback.
+		lines = append(lines, "  use_remote_address: true, and no skip_xff_append, if a trusted proxy connects over loopback")
+	}
 	lines = append(lines,
 		"  normalize_path: true",
 		"  merge_slashes: true",
