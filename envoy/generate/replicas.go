@@ -86,12 +86,19 @@ func (g generator) serviceClusters() []*clusterv3.Cluster {
 	failAtOnceWithoutReplicas(rateLimit)
 	body := g.serviceCluster(bodyCluster, nil)
 	body.OutlierDetection = ejectAtFirstFailure()
+	tryAllOnlyWithoutReplicas(body)
 	return []*clusterv3.Cluster{rateLimit, body, streams}
 }
 
 // failAtOnceWithoutReplicas is for when none is healthy. By default Envoy would try them all the same, and wait.
 func failAtOnceWithoutReplicas(cluster *clusterv3.Cluster) {
 	cluster.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 0}
+}
+
+// tryAllOnlyWithoutReplicas is for calls that fail closed. By default Envoy would try the dead and the frozen ones
+// as soon as they are more than half.
+func tryAllOnlyWithoutReplicas(cluster *clusterv3.Cluster) {
+	cluster.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 1}
 }
 
 // serviceCluster takes nil for no pings.

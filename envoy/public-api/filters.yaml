@@ -548,7 +548,7 @@ clusters:
       consecutive_local_origin_failure: 1
       enforcing_local_origin_success_rate: 0
       max_ejection_time: 3s
-    common_lb_config: {update_merge_window: 0s}
+    common_lb_config: {healthy_panic_threshold: {value: 1}, update_merge_window: 0s}
   - name: envoy-rls-stream
     connect_timeout: 1s
     load_assignment:
