@@ -16,30 +16,35 @@ var (
 )
 
 // An upload takes a place for each byte that it may come to, for as long as its client takes to send it.
+// It takes 32 callers to fill either of the queues that a small body can be in.
 var (
 	smallUploadLimits = queueLimits{
-		places: 48 * mebibyte, lanePlaces: 8 * mebibyte, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
+		places: 32 * mebibyte, lanePlaces: mebibyte, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
+	}
+	unsizedUploadLimits = queueLimits{
+		places: 96 * largestChunk, lanePlaces: 3 * largestChunk, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
 	}
 	largeUploadLimits = queueLimits{
-		places: 96 * mebibyte, lanePlaces: chain.LargestBody, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
+		places: 64 * mebibyte, lanePlaces: chain.LargestBody, backlog: 64 * mebibyte, laneBacklog: 16 * mebibyte,
 	}
 )
 
-// firstChunkBytes is about the most that Envoy gathers of a body while it waits for the answer to its headers.
-const firstChunkBytes = mebibyte
+// largestChunk is about the most of a body that Envoy gathers into one message, which cannot be read in part.
+const largestChunk = mebibyte
 
 // Queues are those of one replica, for all its protocols. Small and large bodies wait apart, so neither delays the
 // other.
 type Queues struct {
-	small, large               *queue
-	smallUploads, largeUploads *queue
+	small, large                               *queue
+	smallUploads, unsizedUploads, largeUploads *queue
 }
 
 // NewQueues returns empty queues.
 func NewQueues() *Queues {
 	return &Queues{
 		small: newQueue(smallLimits), large: newQueue(largeLimits),
-		smallUploads: newQueue(smallUploadLimits), largeUploads: newQueue(largeUploadLimits),
+		smallUploads: newQueue(smallUploadLimits), unsizedUploads: newQueue(unsizedUploadLimits),
+		largeUploads: newQueue(largeUploadLimits),
 	}
 }
 
@@ -62,5 +67,5 @@ func (q *Queues) JoinUpload(lane string, size int) (*Turn, error) {
 
 // JoinUnsizedUpload is for a body of unknown length, until it turns out to be large. Most never do.
 func (q *Queues) JoinUnsizedUpload(lane string) (*Turn, error) {
-	return q.smallUploads.join(lane, claim{places: firstChunkBytes, bytes: StreamWindow})
+	return q.unsizedUploads.join(lane, claim{places: largestChunk, bytes: StreamWindow})
 }

@@ -49,7 +49,7 @@ func TestFieldNumbersAreThoseOfTheGeneratedCode(t *testing.T) {
 func checkMessage(t testing.TB, ticketText string, content []byte) []byte {
 	const placeholder, invalidPath = "/~~~~", "/\xff\xff\xff\xff"
 	fromAdmit := &structpb.Struct{Fields: map[string]*structpb.Value{
-		chain.KeyBody:       structpb.NewBoolValue(true),
+		chain.KeyBody:   structpb.NewBoolValue(true),
 		chain.KeyTicket: structpb.NewStringValue(ticketText),
 	}}
 	byFilter := map[string]*structpb.Struct{"other": {}, chain.TicketNamespace: fromAdmit}

@@ -53,8 +53,7 @@ func (r *room) grow(ctx context.Context, size int, join func(lane string, size i
 	if err != nil {
 		return err
 	}
-	// An upload that waits for more room is not slow, and what it has so far stays counted.
-	r.keep()
+	// What it has so far stays counted while it waits, and it can still be evicted from there.
 	if err := turn.TakePlace(ctx); err != nil {
 		turn.Leave()
 		return err

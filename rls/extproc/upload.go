@@ -52,7 +52,9 @@ func (x *exchange) askForBody(m *message, d *limiter.Decision) {
 	content := contentOf(m.headers, d)
 	length := m.headers.contentLength()
 	content.TooLarge = length > x.settings.maxBody
-	if m.isEnd || isUpgrade(m.headers) || content.TooLarge || !x.admission.ticket.ReadsBody() {
+	// Envoy 1.36 would never send an empty body that it has already.
+	hasNone := m.isEnd || length == 0
+	if hasNone || isUpgrade(m.headers) || content.TooLarge || !x.admission.ticket.ReadsBody() {
 		if x.passesBody(&content) {
 			x.answer(toRequestHeaders())
 		}
@@ -120,14 +122,28 @@ func (x *exchange) takeRequestBody(m *message) {
 		// The body is too large to count, and only shadow limits wanted it.
 		x.returnBody(m.body, m.isEnd)
 	default:
-		u.content.Content = append(u.content.Content, m.body...)
-		u.content.TooLarge = len(u.content.Content) > x.settings.maxBody
-		if m.isEnd || u.content.TooLarge {
-			x.countUpload(m.isEnd)
-		} else {
-			x.makeRoom()
-		}
+		x.gather(m)
 	}
+}
+
+func (x *exchange) gather(chunk *message) {
+	u := x.upload
+	isFirst := len(u.content.Content) == 0
+	if u.room.size > chain.SmallBody {
+		// Growing chunk by chunk would leave several times the body's size in garbage.
+		u.content.Content = slices.Grow(u.content.Content, max(u.room.size-len(u.content.Content), 0))
+	}
+	u.content.Content = append(u.content.Content, chunk.body...)
+	u.content.TooLarge = len(u.content.Content) > x.settings.maxBody
+	if chunk.isEnd || u.content.TooLarge {
+		x.countUpload(chunk.isEnd)
+		return
+	}
+	if isFirst && !u.holdsHeaders {
+		// Trailers that have reached Envoy 1.36 before the answer to the headers stay there until it gets a chunk back.
+		x.answer(returnChunk(&extprocv3.StreamedBodyResponse{}))
+	}
+	x.makeRoom()
 }
 
 func (x *exchange) takeRequestTrailers() {
@@ -197,6 +213,9 @@ func (x *exchange) returnBody(content []byte, isEnd bool) {
 		x.answer(returnChunk(&extprocv3.StreamedBodyResponse{Body: content[:returnedChunkBytes]}))
 		content = content[returnedChunkBytes:]
 	}
-	x.answer(returnChunk(&extprocv3.StreamedBodyResponse{Body: content, EndOfStream: isEnd}))
+	// Envoy takes a chunk for a fault if it has sent only trailers.
+	if len(content) > 0 || isEnd {
+		x.answer(returnChunk(&extprocv3.StreamedBodyResponse{Body: content, EndOfStream: isEnd}))
+	}
 	x.upload.isReturned = isEnd
 }
