@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"bytes"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -10,28 +8,18 @@ import (
 	"testing"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"envoy-rls/test/testbed"
 )
 
 // floodOfRequests is all that an HTTP/2 client sends to open so many requests.
 func floodOfRequests(count int) []byte {
-	headers := map[string]string{":method": "GET", ":scheme": "http", ":authority": "api", ":path": "/"}
-	var block bytes.Buffer
-	encoder := hpack.NewEncoder(&block)
-	wire := bytes.NewBufferString(http2.ClientPreface)
-	framer := http2.NewFramer(wire, nil)
-	// Writes to memory do not fail.
-	_ = framer.WriteSettings()
+	block := headerBlock(":method", "GET", ":scheme", "http", ":authority", "api", ":path", "/")
+	wire, framer := startFrames()
 	for i := range count {
-		block.Reset()
-		for name, value := range headers {
-			_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value})
-		}
 		_ = framer.WriteHeaders(http2.HeadersFrameParam{
 			StreamID:      uint32(2*i + 1), // A client's streams have odd numbers.
-			BlockFragment: block.Bytes(),
+			BlockFragment: block,
 			EndStream:     true,
 			EndHeaders:    true,
 		})
@@ -46,7 +34,7 @@ func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 			connections = 60
 			streams     = 100
 			others      = 20
-			openCalls   = `envoy-rls\.upstream_rq_active`
+			openCalls   = `envoy-rls(-stream)?\.upstream_rq_active`
 		)
 		s := start(t, setup{policy: oneClass("limits: [{ per: ip, limit: 1, window: 1h }]")})
 		only := s.replicas[0]
@@ -61,13 +49,7 @@ func TestAFloodThatHangsUpLetsNobodyElseThrough(t *testing.T) {
 		go func() { statuses <- s.sendAtOnce(others, spent) }()
 		s.awaitStatAtLeast(openCalls, others)
 		for range connections {
-			conn, err := net.Dial("tcp", s.gateway)
-			testbed.NoError(t, err)
-			defer conn.Close()
-			flood = append(flood, conn)
-			_, err = conn.Write(floodOfRequests(streams))
-			testbed.NoError(t, err)
-			go func() { _, _ = io.Copy(io.Discard, conn) }()
+			flood = append(flood, s.sendFrames(floodOfRequests(streams)))
 		}
 		s.awaitStatAtLeast(openCalls, connections*streams+others)
 		// This pause makes Envoy find all the connections closed at once.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"envoy-rls/envoy/chain"
 	"envoy-rls/test/sample"
 	"envoy-rls/test/testbed"
 )
@@ -23,9 +24,6 @@ classes:
     routes: [/*]
     limits: [{ per: sub or ip, limit: 1000, window: 1h }]
 `
-
-// passedLimitCalls counts the requests that the limit stage has let on.
-const passedLimitCalls = `ratelimit\.limit\.ok`
 
 // upload is a request whose body the test sends piece by piece, with no declared length.
 type upload struct {
@@ -106,7 +104,9 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 			envoy:    envoy,
 			policy:   readsMCPBodies,
 			upstream: eventStream(resume),
-			generate: []string{"--body-timeout", "5s"},
+			generate: []string{"--body-timeout", "4s"},
+			// An upload that outlasts Envoy's wait for an answer must not pass for that reason.
+			configure: strings.NewReplacer("message_timeout: 5s", "message_timeout: 2s").Replace,
 		})
 		checkBystanders := s.startBystanders(resume)
 
@@ -123,7 +123,7 @@ func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
 }
 
 func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
-	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	aloneOnEnvoys(t, everyChain, func(t *testing.T, envoy envoyKind) {
 		const (
 			uploads   = 90
 			size      = 5 << 20
@@ -152,8 +152,88 @@ func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 	})
 }
 
+// stallUploads sends all but the end of each request, without waiting for anybody to read it.
+func (s *stack) stallUploads(requests []request) {
+	s.t.Helper()
+	for _, r := range requests {
+		neverEnds, end := io.Pipe()
+		context.AfterFunc(s.t.Context(), func() { _ = end.Close() })
+		outgoing, err := r.build(s.t.Context(), s.gateway, io.MultiReader(strings.NewReader(r.body), neverEnds))
+		testbed.NoError(s.t, err)
+		if !r.unsized {
+			outgoing.ContentLength = int64(len(r.body)) + 1
+		}
+		go exchange(r.client(), outgoing)
+	}
+}
+
+// uploadsOf has so many of each framing from one user.
+func uploadsOf(user, body string, each int) (requests []request) {
+	token := tokenOf(user)
+	for range each {
+		for _, r := range framingsOf(body) {
+			r.token = token
+			requests = append(requests, r)
+		}
+	}
+	return requests
+}
+
+// awaitNoMoreUploaded returns once Envoy has stopped passing bytes to the service.
+func (s *stack) awaitNoMoreUploaded() {
+	const (
+		sentBytes = `envoy-rls-stream\.upstream_cx_tx_bytes_total`
+		quiet     = 300 * time.Millisecond
+		// Health checks and pings are less than this.
+		noise = 10 << 10
+	)
+	for before := 0; ; time.Sleep(quiet) {
+		sent := s.stat(sentBytes)
+		if sent-before < noise {
+			return
+		}
+		before = sent
+	}
+}
+
+func TestStalledUploadsCannotFillAReplicaOrHoldUpOthers(t *testing.T) {
+	aloneOnEnvoys(t, everyOneFilter, func(t *testing.T, envoy envoyKind) {
+		const (
+			callers      = 12
+			mostResident = 384 << 20
+		)
+		resume := make(chan struct{})
+		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(resume)})
+		only := s.replicas[0]
+		s.startOneWorkerEnvoy(envoy, s.envoyConfig(envoy, []string{only.grpc}, "--body-timeout", "1h"))
+		checkBystanders := s.startBystanders(resume)
+
+		large := strings.Repeat(" ", chain.DefaultMaxBody-1)
+		var flood []request
+		for caller := range callers {
+			flood = append(flood, uploadsOf(fmt.Sprint("mallory", caller), large, 2)...)
+		}
+		s.stallUploads(flood)
+		s.awaitStatAtLeast(openedStreams, len(flood))
+		s.awaitNoMoreUploaded()
+
+		// A call that had to wait would have its turn only once an upload had been evicted.
+		for _, call := range uploadsOf("bob", paddedToolCall(chain.SmallBody), 1) {
+			testbed.Equal(t, "a small call", s.send(call).status, http.StatusOK)
+		}
+		testbed.Equal(t, "uploads that were evicted", s.stat(`ingress\.downstream_rq_4xx`), 0)
+		usage, err := only.Usage()
+		t.Logf("the replica took %d MiB", usage.PeakResident>>20)
+		if err != nil || usage.PeakResident > mostResident {
+			t.Errorf("%d stalled uploads took the replica past %d MiB: %v", len(flood), mostResident>>20, err)
+		}
+		checkBystanders()
+		s.neverFailedOpen()
+	})
+}
+
 func TestASilentResponseStillEnds(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		const generated = "per_try_idle_timeout: 3600s"
 		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(nil)})
 		config := s.envoyConfig(envoy, s.replicaAddresses()[:1])

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -80,6 +81,36 @@ func TestEverySpellingOfACredentialIsTheSameUser(t *testing.T) {
 		s.expect(request{token: forger.Token(jwt.MapClaims{"sub": "alice"})}, 200, "4")
 		s.expect(request{token: token + " x"}, 429, "")
 		s.expect(request{line: "GET /items?access_token=x", token: token}, 429, "")
+	})
+}
+
+func TestEverySpellingOfAForgedTokenIsRejectedAndCharged(t *testing.T) {
+	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+		s := start(t, setup{envoy: envoy, policy: strings.Replace(perUser, "limit: 5,", "limit: 50,", 1)})
+		forged := forger.Token(jwt.MapClaims{"sub": "alice"})
+		unsigned, err := jwt.NewWithClaims(jwt.SigningMethodNone, jwt.MapClaims{"iss": issuerName, "aud": "api"}).
+			SignedString(jwt.UnsafeAllowNoneSignatureType)
+		testbed.NoError(t, err)
+		attempts := append(spellingsOf(forged),
+			withHeader("Authorization", forged),
+			withHeader("Authorization", "Bearer\t"+forged),
+			withHeader("Authorization", "Bearer"+forged),
+			withHeader("Authorization", "Token token="+forged),
+			request{token: forged, http2: true},
+			request{line: "POST /items", token: forged, body: "{}"},
+			request{token: unsigned},
+			request{token: issuer.Token(jwt.MapClaims{"exp": 1})},
+			request{token: issuer.Token(jwt.MapClaims{"nbf": time.Now().Add(time.Hour).Unix()})},
+			request{token: issuer.Token(jwt.MapClaims{"iss": "another"})},
+		)
+		left := 50
+		for _, r := range attempts {
+			left--
+			got := s.expect(r, http.StatusUnauthorized, fmt.Sprint(left))
+			testbed.Contains(t, got.header("WWW-Authenticate"), "Bearer")
+		}
+		s.expect(request{token: issuer.Token(jwt.MapClaims{"aud": "another"})}, http.StatusForbidden, fmt.Sprint(left-1))
+		testbed.Equal(t, "requests that the upstream got", s.stat(upstreamRequests), 0)
 	})
 }
 
@@ -161,7 +192,7 @@ func (personalTokens) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.
 }
 
 // startPersonalTokens serves until the test ends. It returns what adds the service to Envoy's configuration.
-func startPersonalTokens(t *testing.T) (configure func(config string) string) {
+func startPersonalTokens(t *testing.T, envoy envoyKind) (configure func(config string) string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.NoError(t, err)
 	server := grpc.NewServer()
@@ -174,7 +205,7 @@ func startPersonalTokens(t *testing.T) (configure func(config string) string) {
 		config = insertBefore(config, "upstream", `{ name: auth, http2_protocol_options: {},
 			load_assignment: { cluster_name: auth, endpoints: [{ lb_endpoints: [
 				{ endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: `+port+` } } } }] }] } }`)
-		return insertBefore(config, "envoy-rls.facts", `{ name: auth, typed_config: {
+		return insertBefore(config, envoy.afterOwnFilters(), `{ name: auth, typed_config: {
 			"@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz,
 			grpc_service: { envoy_grpc: { cluster_name: auth }, timeout: 10s } } }`)
 	}
@@ -189,7 +220,7 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
     routes: [/priced]
     limits: [{ per: ip, limit: 2000000, charge: { metadata: { namespace: envoy.filters.http.ext_authz, key: price } } }]
 `
-		s := start(t, setup{envoy: envoy, policy: policy, configure: startPersonalTokens(t)})
+		s := start(t, setup{envoy: envoy, policy: policy, configure: startPersonalTokens(t, envoy)})
 		s.expect(request{token: "pat_one"}, 200, "599")
 		s.expect(request{token: "pat_one"}, 200, "598")
 		s.expect(request{token: "pat_trusted_partner"}, 200, "59999")
@@ -198,11 +229,16 @@ func TestPersonalTokensThroughTheOperatorsOwnFilter(t *testing.T) {
 
 		s.expectInTurn("wrong tokens", withHeader("X-Api-Key", "pat_wrong"),
 			streak{count: 100, status: 401})
-		s.awaitUsed("ip_1m", 100, "ip=127.0.0.1")
-		s.expect(request{}, 200, "19")
-		s.awaitStatus(request{token: "pat_wrong"}, 429)
+		if envoy.isChain() {
+			s.awaitUsed("ip_1m", 100, "ip=127.0.0.1")
+			s.expect(request{}, 200, "19")
+			s.awaitStatus(request{token: "pat_wrong"}, 429)
+		} else {
+			// What an earlier filter rejects never reaches the one filter.
+			s.expect(request{}, 200, "119")
+		}
 
-		s.expect(request{line: "GET /priced", token: "pat_one", from: 2}, 200, "2000000")
+		s.expect(request{line: "GET /priced", token: "pat_one", from: 2}, 200, "765433")
 		s.awaitUsed("ip_1m", 1234567, "ip=127.0.0.2", "path=/priced")
 	})
 }
@@ -243,35 +279,46 @@ func TestTrustedAddresses(t *testing.T) {
 }
 
 func TestKeysOverTLSAreVerified(t *testing.T) {
-	t.Parallel()
-	cert, key := testbed.WriteCertificate(t, t.TempDir())
-	stranger, _ := testbed.WriteCertificate(t, t.TempDir())
-	config, err := tlsfiles.Files{Cert: cert, Key: key}.Client()
-	testbed.NoError(t, err)
-	keys := httptest.NewUnstartedServer(issuer)
-	keys.TLS = config
-	keys.Config.ErrorLog = log.New(io.Discard, "", 0)
-	keys.StartTLS()
-	defer keys.Close()
-	for authority, want := range map[string]int{cert: 200, stranger: 401} {
-		s := start(t, setup{
-			envoy:    oldestEnvoy,
-			policy:   strings.Replace(perUser, keysURL, keys.URL+"/jwks", 1),
-			generate: []string{"--ca-file", authority},
-		})
-		testbed.Equal(t, "status", s.send(request{token: tokenOf("alice")}).status, want)
-	}
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
+		cert, key := testbed.WriteCertificate(t, t.TempDir())
+		stranger, _ := testbed.WriteCertificate(t, t.TempDir())
+		config, err := tlsfiles.Files{Cert: cert, Key: key}.Client()
+		testbed.NoError(t, err)
+		keys := httptest.NewUnstartedServer(issuer)
+		keys.TLS = config
+		keys.Config.ErrorLog = log.New(io.Discard, "", 0)
+		keys.StartTLS()
+		defer keys.Close()
+		for authority, want := range map[string]int{cert: 200, stranger: 401} {
+			s := startTrusting(t, envoy, strings.Replace(perUser, keysURL, keys.URL+"/jwks", 1), authority)
+			testbed.Equal(t, "status", s.send(request{token: tokenOf("alice")}).status, want)
+		}
+	})
 }
 
-func TestNoIdentityIsWrittenAnywhere(t *testing.T) {
-	t.Parallel()
+// startTrusting gives the authority to whichever of Envoy and the service fetches the keys.
+func startTrusting(t *testing.T, envoy envoyKind, policy, authority string) *stack {
+	if envoy.isChain() {
+		return start(t, setup{envoy: envoy, policy: policy, generate: []string{"--ca-file", authority}})
+	}
+	s := newStack(t, nil, testbed.RedisOptions{})
+	s.writePolicy(policy)
+	command := serveCommand(s.replicaFlags()...)
+	command.Env = []string{"SSL_CERT_FILE=" + authority}
+	s.startEnvoy(envoy, s.envoyConfig(envoy, []string{serveWith(t, command).grpc}))
+	return s
+}
+
+func TestNoIdentityIsWrittenAnywhere(t *testing.T) { onEnvoys(t, eachHook, checkNoIdentityIsWritten) }
+
+func checkNoIdentityIsWritten(t *testing.T, envoy envoyKind) {
 	log := filepath.Join(t.TempDir(), "access.log")
 	policy := strings.Replace(testbed.Policy(t, "saas"), "limit: 300,", "limit: 3,", 1) + `
   all:
     routes: [/*]
     anonymous: visitors
     limits: [{ per: token_id, limit: 1, window: 1m }, { per: sub and client_id, in_flight: 1 }]`
-	s := start(t, setup{envoy: newestEnvoy, policy: policy, generate: []string{"--access-log", log}})
+	s := start(t, setup{envoy: envoy, policy: policy, generate: []string{"--access-log", log}})
 	token := issuer.Token(jwt.MapClaims{
 		"sub": "secret-user", "jti": "secret-jti", "org_id": "secret-org", "client_id": "secret-client",
 	})

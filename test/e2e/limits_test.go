@@ -184,10 +184,11 @@ func TestPlansAndBudgets(t *testing.T) {
 		testbed.Equal(t, "reset", refusal.header("RateLimit-Reset"), strconv.FormatInt(nextMonth.Unix(), 10))
 
 		pro := issuer.Token(jwt.MapClaims{"sub": "bob", "plan": "pro"})
-		s.expect(request{line: "POST /v1/completions?tokens=49999", token: pro}, 200, "50000")
-		s.awaitUsed("tokens", 49999, "sub=bob")
-		s.expect(request{line: "POST /v1/completions?tokens=500", token: pro}, 200, "1")
-		s.awaitStatus(request{line: "POST /v1/completions", token: pro}, 429)
+		s.expect(request{line: "POST /v1/completions?tokens=49999", token: pro}, 200, "1")
+		last := s.expect(request{line: "POST /v1/completions?tokens=500", token: pro}, 200, "0")
+		testbed.Equal(t, "the cost, as the client sees it", last.header("X-Tokens-Used"), "")
+		s.expect(request{line: "POST /v1/completions", token: pro}, 429, "0")
+		s.awaitUsed("tokens", 49999+500, "sub=bob")
 
 		app := http.Header{"Host": {"App.Example.com:443"}}
 		for from := byte(2); from < 8; from++ {
@@ -209,16 +210,23 @@ func TestPlansAndBudgets(t *testing.T) {
 func TestACostFromHitsAddend(t *testing.T) {
 	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{
-			envoy:  envoy,
-			policy: oneClass("limits: [{ per: ip, limit: 100, window: 1m }]"),
+			envoy: envoy,
+			policy: `
+domain: test
+classes:
+  plain: { routes: [/*], limits: [{ per: ip, limit: 100, window: 1m }] }
+  followed: { routes: [/followed], limits: [{ per: ip, limit: 100, window: 1m }, { per: ip, in_flight: 100 }] }
+`,
 			configure: func(config string) string {
-				return insertBefore(config, "envoy-rls.limit", `{ name: cost, typed_config: {
+				return insertBefore(config, envoy.afterOwnFilters(), `{ name: cost, typed_config: {
 					"@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config,
 					on_request_headers: [{ object_key: envoy.ratelimit.hits_addend,
 						format_string: { text_format_source: { inline_string: "60" } } }] } }`)
 			},
 		})
-		s.expect(request{}, 200, "40")
-		s.expect(request{}, 429, "40")
+		for _, line := range []string{"GET /plain", "GET /followed"} {
+			s.expect(request{line: line}, 200, "40")
+			s.expect(request{line: line}, 429, "40")
+		}
 	})
 }

@@ -79,9 +79,12 @@ func TestAnOrganisationsCeilingAndSessions(t *testing.T) {
 }
 
 func TestRetryAfterIsTrue(t *testing.T) {
-	t.Parallel()
+	onEnvoys(t, eachHook, checkRetryAfter)
+}
+
+func checkRetryAfter(t *testing.T, envoy envoyKind) {
 	policy := strings.Replace(testbed.Policy(t, "mcp-server"), "limit: 60, window: 60s", "limit: 60, window: 4500ms", 1)
-	s := start(t, setup{envoy: newestEnvoy, policy: policy})
+	s := start(t, setup{envoy: envoy, policy: policy})
 	alice := tokenOf("alice")
 	s.expect(toolCalls(alice, 30), 200, "30")
 	charged := time.Now()
@@ -190,7 +193,7 @@ func withOddTokens(call request) (attempts []request) {
 }
 
 func TestLargeBodies(t *testing.T) {
-	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	aloneOnEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: testbed.Policy(t, "mcp-server")})
 		alice := tokenOf("alice")
 		largest := request{line: "POST /mcp", token: alice, body: paddedToolCall(4 << 20)}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"envoy-rls/internal/telemetry/events"
 	"envoy-rls/test/testbed"
 )
 
@@ -46,10 +45,6 @@ func TestOAuthFanOutAndTheOperatorsWord(t *testing.T) {
 		partner := issuer.Token(jwt.MapClaims{"sub": "partner", "trust_tier": "trusted_partner"})
 		s.expect(request{token: partner}, 200, "599")
 		testbed.Equal(t, "stale configurations", s.metric("envoy_config_stale_total"), 0)
-
-		s.reload(withIdentitySetting(policy, "claims: { trust_tier: plan }"))
-		s.expect(request{token: tokenOf("bob")}, 200, "599")
-		awaitEvents(t, s.output, 1, func(e events.Line) bool { return e.Reason == string(events.EnvoyConfigStale) })
 	})
 }
 

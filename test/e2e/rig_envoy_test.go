@@ -13,6 +13,13 @@ import (
 	"envoy-rls/test/testbed"
 )
 
+// Patterns for statistics that several files read.
+const (
+	// openedStreams counts the ext_proc streams of either hook.
+	openedStreams    = `cluster\.envoy-rls-stream\.upstream_rq_total`
+	upstreamRequests = `cluster\.upstream\.upstream_rq_total`
+)
+
 // generateArguments are those of `generate KIND`, for a gateway that calls the replicas at these addresses.
 func (s *stack) generateArguments(kind string, replicas []string) []string {
 	arguments := []string{"generate", kind, "--policy", s.policyFile}

@@ -26,6 +26,12 @@ var (
 
 var everyEnvoy = []envoyKind{oldestEnvoy, newestEnvoy, oldestEnvoy.withOneFilter(), newestEnvoy.withOneFilter()}
 
+// These have one hook on both Envoys, for what only that hook does.
+var (
+	everyChain     = []envoyKind{oldestEnvoy, newestEnvoy}
+	everyOneFilter = []envoyKind{oldestEnvoy.withOneFilter(), newestEnvoy.withOneFilter()}
+)
+
 // eachHook has both Envoys and both hooks in half the runs, for a test to which Envoy's version makes no difference.
 var eachHook = []envoyKind{oldestEnvoy, newestEnvoy.withOneFilter()}
 

@@ -24,10 +24,15 @@ type request struct {
 	token   string
 	headers http.Header
 	body    string
+	// unsized leaves out the body's Content-Length. Only such a body can have trailers.
+	unsized  bool
+	trailers http.Header
 	// from is the last byte of the client's loopback address.
 	from  byte
 	http2 bool
 }
+
+const unknownLength = -1
 
 // client has connections of its own, from the request's address and in its version of HTTP.
 func (r request) client() *http.Client {
@@ -55,6 +60,12 @@ func (r request) build(ctx context.Context, gateway string, body io.Reader) (*ht
 	if r.headers != nil {
 		outgoing.Header = r.headers.Clone()
 		outgoing.Host = r.headers.Get("Host")
+	}
+	if r.unsized {
+		// Go would leave an empty body out, and its trailers with it.
+		outgoing.Body = io.NopCloser(body)
+		outgoing.ContentLength = unknownLength
+		outgoing.Trailer = r.trailers
 	}
 	if r.token != "" {
 		outgoing.Header.Set("Authorization", "Bearer "+r.token)

@@ -113,15 +113,16 @@ func TestTheOtherStoresFromTheCommandLine(t *testing.T) {
 	}
 }
 
-func TestMutualTLSWithRotation(t *testing.T) {
-	t.Parallel()
+func TestMutualTLSWithRotation(t *testing.T) { onEnvoys(t, eachHook, checkMutualTLS) }
+
+func checkMutualTLS(t *testing.T, envoy envoyKind) {
 	dir := t.TempDir()
 	cert, key := testbed.WriteCertificate(t, dir)
 	withoutCertificate := []string{"--on-service-failure", "closed", "--rls-tls-ca", cert}
 	withCertificate := slices.Concat(withoutCertificate, []string{"--rls-tls-cert", cert, "--rls-tls-key", key})
 	s := start(t, setup{
-		envoy:    oldestEnvoy,
-		policy:   hundredAnHour,
+		envoy:    envoy,
+		policy:   oneClass("limits: [{ per: ip, limit: 100, window: 1h }, { per: ip, in_flight: 9 }]"),
 		generate: withCertificate,
 		serve:    []string{"--grpc-tls-cert", cert, "--grpc-tls-key", key, "--grpc-tls-ca", cert},
 	})
@@ -131,7 +132,7 @@ func TestMutualTLSWithRotation(t *testing.T) {
 	statusFromNewEnvoy := func(flags []string) int {
 		s.gateway = testbed.FreeAddress(t)
 		s.admin = testbed.FreeAddress(t)
-		s.startEnvoy(oldestEnvoy, s.envoyConfig(oldestEnvoy, s.replicaAddresses(), flags...))
+		s.startEnvoy(envoy, s.envoyConfig(envoy, s.replicaAddresses(), flags...))
 		return s.send(request{}).status
 	}
 	testbed.Equal(t, "after the rotation, with a client certificate", statusFromNewEnvoy(withCertificate), 200)

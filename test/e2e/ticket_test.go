@@ -9,6 +9,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"envoy-rls/envoy/chain"
 	"envoy-rls/test/sample"
 	"envoy-rls/test/testbed"
 )
@@ -39,7 +40,22 @@ func withKey(key, line, body string) request {
 	return request{line: line, body: body, headers: http.Header{"X-Api-Key": {key}}}
 }
 
-func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
+// checkNoKeyIn looks into the chain's metadata, which other filters and logs can read.
+func checkNoKeyIn(t *testing.T, metadataJSON, key string) {
+	t.Helper()
+	var metadata map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(metadataJSON), &metadata); err != nil || metadata[chain.KeyTicket] == nil {
+		t.Fatalf("the metadata is %s: %v", metadataJSON, err)
+	}
+	for name, value := range metadata {
+		decoded, _ := base64.RawURLEncoding.DecodeString(strings.Trim(string(value), `"`))
+		if strings.Contains(string(value)+string(decoded), key) {
+			t.Errorf("%s holds the key", name)
+		}
+	}
+}
+
+func TestAnAPIKeyIsChargedAtEveryStepAndNeverInEnvoysMetadata(t *testing.T) {
 	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		const key = "sk-live-4eC39HqLyjWDarjt"
 		s := start(t, setup{envoy: envoy, policy: byAPIKey, configure: func(config string) string {
@@ -49,15 +65,10 @@ func TestEnvoysMetadataHoldsNoAPIKey(t *testing.T) {
 					key: x-metadata, value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit)%" } } }] } } }`)
 		}})
 		got := s.expect(withKey(key, "POST /api?tokens=30", sample.ToolCalls("search", 2)), 200, "58")
-		var metadata map[string]json.RawMessage
-		if err := json.Unmarshal([]byte(got.header("X-Metadata")), &metadata); err != nil || metadata["lease"] == nil {
-			t.Fatalf("the metadata is %s: %v", got.header("X-Metadata"), err)
-		}
-		for name, value := range metadata {
-			decoded, _ := base64.RawURLEncoding.DecodeString(strings.Trim(string(value), `"`))
-			if strings.Contains(string(value)+string(decoded), key) {
-				t.Errorf("%s holds the key", name)
-			}
+		if envoy.isChain() {
+			checkNoKeyIn(t, got.header("X-Metadata"), key)
+		} else {
+			testbed.Equal(t, "the metadata", got.header("X-Metadata"), "")
 		}
 		s.awaitUsed("tokens", 30, "api_key="+key)
 		s.awaitUsed("slots", 0, "api_key="+key)
@@ -114,7 +125,7 @@ classes:
 			{"sub": "b", "org": map[string]string{"envoy-rls": "admin"}},
 			{"sub": "c", "https://example.com/org": wrapped},
 		} {
-			s.expect(request{token: issuer.Token(claims)}, 200, "5")
+			s.expect(request{token: issuer.Token(claims)}, 200, "4")
 			s.awaitUsed("sub_or_ip_1h", 1, "sub="+claims["sub"].(string))
 		}
 		for _, claims := range []jwt.MapClaims{

@@ -13,18 +13,21 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// optionSets has the generator's options for each of the policies under test.
+// optionSets has the generator's options for each of the policies under test, with each hook.
 func optionSets(t *testing.T) (sets []generate.Options) {
 	awkward := testbed.ReadFile(t, "envoy/generate/testdata/awkward.yaml")
 	for _, policy := range []string{testbed.Policy(t, "public-api"), testbed.Policy(t, "saas"), awkward} {
 		set, err := load.Parse(load.File{Path: "policy.yaml", Content: []byte(policy)})
 		testbed.NoError(t, err)
-		sets = append(sets, generate.Options{
-			Chain:       *set.Policies[0].Chain,
-			Service:     []generate.Address{{Host: "127.0.0.1", Port: 8081}},
-			CORSOrigins: []string{"https://app.example.com"},
-			FailClosed:  true,
-		})
+		for _, hook := range []generate.Hook{generate.HookRateLimit, generate.HookExtProc} {
+			sets = append(sets, generate.Options{
+				Chain:       *set.Policies[0].Chain,
+				Hook:        hook,
+				Service:     []generate.Address{{Host: "127.0.0.1", Port: 8081}},
+				CORSOrigins: []string{"https://app.example.com"},
+				FailClosed:  true,
+			})
+		}
 	}
 	return sets
 }
