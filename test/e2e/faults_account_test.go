@@ -27,11 +27,13 @@ type faultEntry struct {
 	// replica is nil for a request through Envoy, which does not say who decided.
 	replica *faultReplica
 	cost    int
-	outcome faultOutcome
-	detail  string
+	// reserved is what it holds until its cost is known.
+	reserved int
+	outcome  faultOutcome
+	detail   string
 	// tookLast means that the replica gave a pass and said that nothing is left.
 	tookLast bool
-	// crashed means that it, or its charge, may have been open on a replica that was killed.
+	// crashed means that it may have been open on a replica that was killed.
 	crashed bool
 }
 
@@ -49,6 +51,8 @@ type faultAccount struct {
 	subject, token string
 	// held is what Redis had after the fault.
 	held int
+	// streams is how many of its slots belong to responses that are still open and followed.
+	streams int
 
 	// mu guards entries while callers run.
 	mu      sync.Mutex
@@ -74,7 +78,28 @@ func (a *faultAccount) total(matches func(faultEntry) bool) (cost int) {
 }
 
 func (a *faultAccount) admitted() int { return a.total(faultEntry.isAdmitted) }
-func (a *faultAccount) unknown() int  { return a.total(faultEntry.isUnknown) }
+
+// unknown is the most that the requests of unknown outcome may hold. Only a crash can leave a reservation behind.
+func (a *faultAccount) unknown() (most int) {
+	for _, entry := range a.entries {
+		if entry.isUnknown() && entry.crashed {
+			most += max(entry.cost, entry.reserved)
+		} else if entry.isUnknown() {
+			most += entry.cost
+		}
+	}
+	return most
+}
+
+// crashed counts requests, whatever their cost.
+func (a *faultAccount) crashed() (count int) {
+	for _, entry := range a.entries {
+		if entry.crashed {
+			count++
+		}
+	}
+	return count
+}
 
 func (a *faultAccount) balance() string {
 	return fmt.Sprintf("%s: %d admitted, %d unknown, %d held", a.subject, a.admitted(), a.unknown(), a.held)
@@ -82,18 +107,18 @@ func (a *faultAccount) balance() string {
 
 // missing is what was admitted and is not in Redis.
 func (a *faultAccount) missing() int {
-	if a.class.meter == faultSlots {
-		return 0
+	if a.class.meter.countsSlots {
+		return max(0, a.streams-a.held)
 	}
 	return max(0, a.admitted()-a.held)
 }
 
 func (a *faultAccount) left() int { return max(0, a.class.limit-a.held) }
 
-// surplus is what Redis holds for no request that may have passed. A slot has no reason to stay at all.
+// surplus is what Redis holds for no request that may have passed. Only a stream may still hold a slot.
 func (a *faultAccount) surplus() int {
-	if a.class.meter == faultSlots {
-		return a.held
+	if a.class.meter.countsSlots {
+		return max(0, a.held-a.streams)
 	}
 	return max(0, a.held-a.admitted()-a.unknown())
 }
@@ -118,25 +143,22 @@ func (e *faultEpisode) closeAccounts() {
 	for _, a := range e.accounts {
 		slices.SortFunc(a.entries, func(first, second faultEntry) int { return first.sent.Compare(second.sent) })
 		for i, entry := range a.entries {
-			a.entries[i].crashed = e.crash.mayHaveHit(a.class, entry)
+			a.entries[i].crashed = e.crash.mayHaveHit(entry)
 		}
 	}
+	e.streaming.streams = e.streams.followed
 }
 
 // faultCrash is the end of a replica that had calls open. It is zero in an episode without one.
 type faultCrash struct {
-	// The replica did nothing from frozen on, and by noticed Envoy had no connection to it.
-	frozen, killed, noticed time.Time
+	// By noticed, Envoy had no connection to it.
+	killed, noticed time.Time
 }
 
-func (c faultCrash) mayHaveHit(class faultClass, entry faultEntry) bool {
+func (c faultCrash) mayHaveHit(entry faultEntry) bool {
 	// The direct calls leave the victim out.
 	if entry.replica != nil || entry.sent.After(c.noticed) {
 		return false
-	}
-	// A charge is a call of its own, which the response does not wait for.
-	if class.meter == faultCharge {
-		return entry.answered.After(c.frozen)
 	}
 	return entry.answered.After(c.killed)
 }

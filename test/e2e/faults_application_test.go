@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -16,13 +17,19 @@ type faultApplication struct {
 	mu sync.Mutex
 	// open and most are by the name of the account.
 	open, most map[string]int
+	// streamsEnd is closed to end the streams that are open, and then replaced.
+	streamsEnd chan struct{}
 }
 
 func newFaultApplication() *faultApplication {
-	return &faultApplication{open: map[string]int{}, most: map[string]int{}}
+	return &faultApplication{open: map[string]int{}, most: map[string]int{}, streamsEnd: make(chan struct{})}
 }
 
 func (a *faultApplication) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has("stream") {
+		a.stream(w, r)
+		return
+	}
 	// The count ends before the response starts, and so before Envoy can release the slot.
 	if account := r.URL.Query().Get("slot"); account != "" {
 		a.count(account, 1)
@@ -30,6 +37,25 @@ func (a *faultApplication) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		a.count(account, -1)
 	}
 	sample.Echo(w, r)
+}
+
+func (a *faultApplication) stream(w http.ResponseWriter, r *http.Request) {
+	a.mu.Lock()
+	end := a.streamsEnd
+	a.mu.Unlock()
+	_ = http.NewResponseController(w).Flush()
+	select {
+	case <-end:
+		_, _ = io.WriteString(w, faultStreamEnd)
+	case <-r.Context().Done():
+	}
+}
+
+func (a *faultApplication) endStreams() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	close(a.streamsEnd)
+	a.streamsEnd = make(chan struct{})
 }
 
 func (a *faultApplication) count(account string, change int) {

@@ -8,13 +8,9 @@ import (
 
 // checkBypassed allows Envoy to let through only the requests that were open on a killed replica.
 func (e *faultEpisode) checkBypassed(bypassed int) {
-	open := 0
+	open := e.lostStreams
 	for _, a := range e.accounts {
-		for _, entry := range a.entries {
-			if entry.crashed && entry.answered.After(e.crash.killed) {
-				open++
-			}
-		}
+		open += a.crashed()
 	}
 	if bypassed > open {
 		e.failf("Envoy let %d requests through unasked, and %d were open on a killed replica", bypassed, open)
@@ -26,8 +22,8 @@ func (e *faultEpisode) checkAnswers() {
 	for _, a := range e.accounts {
 		e.checkNoErrors(a)
 		e.checkRefusalsHadCause(a, alone)
-		if a.class.meter == faultSlots {
-			e.checkMostOpen(a, alone)
+		if a.class.meter.countsSlots {
+			e.checkMostOpen(a, alone, a.crashed())
 			continue
 		}
 		e.checkMostAdmitted(a, alone)
@@ -65,12 +61,7 @@ func (e *faultEpisode) checkMostAdmitted(a *faultAccount, alone int) {
 	if !a.class.closed {
 		most += alone * a.class.limit
 	}
-	admitted := a.total(func(entry faultEntry) bool {
-		// Such a request only looks, and any number can look before the first is charged.
-		isChargedLater := a.class.meter == faultCharge && entry.replica == nil
-		return entry.isAdmitted() && !isChargedLater
-	})
-	if admitted > most {
+	if admitted := a.admitted(); admitted > most {
 		e.failf("%s: %d admitted, and the bound is %d with %d replicas deciding alone", a, admitted, most, alone)
 	}
 }
@@ -122,11 +113,18 @@ func (e *faultEpisode) possibleDeciders(entry faultEntry) (deciders []*faultRepl
 	return deciders
 }
 
-func (e *faultEpisode) checkMostOpen(a *faultAccount, alone int) {
-	open := e.application.takeMostOpen(a.String())
-	onlyRedisGaveSlots := a.class.closed || alone == 0
-	if onlyRedisGaveSlots && open > a.class.limit {
-		e.failf("%s: %d requests were open at the upstream", a, open)
+// checkMostOpen allows for the requests that passed unasked.
+func (e *faultEpisode) checkMostOpen(a *faultAccount, alone, unasked int) {
+	most := a.class.limit + unasked
+	if !a.class.closed {
+		most += alone * a.class.limit
+	}
+	// A stream's lease may end while Redis takes no renewal.
+	if alone == 0 {
+		most -= a.streams
+	}
+	if open := e.application.takeMostOpen(a.String()); open > most {
+		e.failf("%s: %d requests were open at the upstream, and the bound is %d", a, open, most)
 	}
 }
 
@@ -163,7 +161,7 @@ func (e *faultEpisode) checkExactAgain() {
 		}
 	}
 	for _, a := range e.crowded {
-		e.checkMostOpen(a, 0)
+		e.checkMostOpen(a, 0, 0)
 	}
 }
 

@@ -42,6 +42,10 @@ type faultCallers struct {
 	steady []*faultAccount
 	// crowded want more requests open than they may have.
 	crowded []*faultAccount
+	// blameless call all the time under a tight limit, and each of their reservations comes back.
+	blameless []*faultAccount
+	// streaming keeps asking for a slot, although its streams hold them all.
+	streaming *faultAccount
 
 	// gate is held for reading by each request, so that a fault can have a moment with none open.
 	gate sync.RWMutex
@@ -49,8 +53,11 @@ type faultCallers struct {
 	bursts sync.WaitGroup
 }
 
-func (e *faultEpisode) openAccounts(role string, classes []faultClass) (accounts []*faultAccount) {
-	subject := fmt.Sprint(role, "-", e.step.number)
+func (e *faultEpisode) openAccounts(role string, classes []faultClass) []*faultAccount {
+	return e.openAccountsOf(fmt.Sprint(role, "-", e.step.number), classes...)
+}
+
+func (e *faultEpisode) openAccountsOf(subject string, classes ...faultClass) (accounts []*faultAccount) {
 	token := tokenOf(subject)
 	for _, class := range classes {
 		accounts = append(accounts, &faultAccount{class: class, subject: subject, token: token})
@@ -65,9 +72,9 @@ func (e *faultEpisode) prepareCallers() {
 	e.greedy = e.openAccounts("greedy", faultTightClasses)
 	e.modest = e.openAccounts("modest", faultTightClasses)
 	e.steady = e.openAccounts("steady", faultRoomyClasses)
-	if !e.step.kind.strandsSlots {
-		e.crowded = e.openAccounts("crowded", faultSlotClasses)
-	}
+	e.crowded = e.openAccounts("crowded", faultSlotClasses)
+	e.blameless = e.openAccounts("blameless", faultFailureClasses)
+	e.streaming = e.openAccountsOf(faultStreamer, faultStreamClass)[0]
 	for _, a := range e.spent {
 		e.bursts.Go(func() { e.askInTurn(a, faultSpendingCalls) })
 	}
@@ -93,11 +100,11 @@ func (e *faultEpisode) askInTurn(a *faultAccount, times int) (passes int) {
 }
 
 // call goes through Envoy on every other turn, and otherwise to the replicas in turn.
-// Slots are always taken through Envoy, which releases them.
+// What has to come back whole is always taken through Envoy, which follows the request.
 func (e *faultEpisode) call(a *faultAccount, turn int) {
 	e.gate.RLock()
 	defer e.gate.RUnlock()
-	if turn%faultWays == 0 || a.class.meter == faultSlots {
+	if turn%faultWays == 0 || a.class.meter.countsSlots || a.class.meter == faultFailures {
 		a.record(a.post(e.t.Context(), e.faultRig))
 		return
 	}
@@ -129,6 +136,8 @@ func (e *faultEpisode) startBackground() (stop func()) {
 	var callers sync.WaitGroup
 	e.repeat(ctx, &callers, e.steady, faultMostRequests, faultSteadyPace)
 	e.repeat(ctx, &callers, e.spent, faultMostRequests, faultSpentPace)
+	e.repeat(ctx, &callers, e.blameless, faultMostRequests, faultSteadyPace/2)
+	e.repeat(ctx, &callers, []*faultAccount{e.streaming}, faultMostRequests, faultSteadyPace)
 	for range faultSlotCallers {
 		e.repeat(ctx, &callers, e.crowded, faultMostRequests, faultSteadyPace)
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -114,6 +116,7 @@ func (e *faultEpisode) kill(victim *faultReplica) {
 	e.stopCalling(victim)
 	victim.Stop()
 	victim.ended = time.Now()
+	e.streams.followed -= e.lostStreams
 	e.await(func() error {
 		if e.envoyHas(victim, "cx_active") > 0 {
 			return errors.New("a connection to the killed replica is still open")
@@ -122,10 +125,13 @@ func (e *faultEpisode) kill(victim *faultReplica) {
 	})
 }
 
-// killIdle leaves no excuse: nothing is open on the victim, and it owes nothing.
+// killIdle leaves no excuse: only streams are open on the victim, and it owes nothing.
 func (e *faultEpisode) killIdle() {
 	victim := e.victim()
-	e.whileIdle(func() { e.kill(victim) })
+	e.whileIdle(func() {
+		e.lostStreams = e.streamsOn(victim)
+		e.kill(victim)
+	})
 	e.burstToTheEnd()
 	e.replace(victim)
 }
@@ -134,14 +140,14 @@ func (e *faultEpisode) killIdle() {
 func (e *faultEpisode) killBusy() {
 	victim := e.victim()
 	e.whileIdle(func() {
-		signal(e.t, victim.Process, syscall.SIGSTOP)
+		e.lostStreams = e.streamsOn(victim)
+		pause(e.t, victim.Process)
 		e.stopCalling(victim)
-		e.crash.frozen = time.Now()
 	})
 	e.startBursts()
 	time.Sleep(e.step.lasts)
 	e.await(func() error {
-		if e.envoyHas(victim, "rq_active") == 0 {
+		if e.envoyHas(victim, "rq_active") <= e.lostStreams {
 			return errors.New("no call is open on the victim")
 		}
 		return nil
@@ -152,10 +158,22 @@ func (e *faultEpisode) killBusy() {
 	e.replace(victim)
 }
 
+// drain starts the successor while the victim still follows its streams.
 func (e *faultEpisode) drain() {
 	victim := e.victim()
 	e.startBursts()
-	e.drainAndReplace(victim)
+	e.terminate(victim)
+	e.streams.drainers = append(e.streams.drainers, victim)
+	e.await(func() error { return errors.Join(checkFree(victim.grpc), checkFree(victim.http)) })
+	e.replace(victim)
+}
+
+func checkFree(address string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
 
 // drainInPause makes a replica leave with debts that it cannot pay, and its successor start with no Redis to ask.
@@ -163,18 +181,18 @@ func (e *faultEpisode) drainInPause() {
 	victim := e.victim()
 	e.whilePaused(func() {
 		e.burstToTheEnd()
-		e.drainAndReplace(victim)
+		e.terminate(victim)
+		victim.awaitCleanExit(e.t, faultTimeout)
+		victim.ended = time.Now()
+		e.replace(victim)
 		e.burstToTheEnd()
 	})
 }
 
-func (e *faultEpisode) drainAndReplace(victim *faultReplica) {
+func (e *faultEpisode) terminate(victim *faultReplica) {
 	e.stopCalling(victim)
 	victim.drained = true
 	signal(e.t, victim.Process, syscall.SIGTERM)
-	victim.awaitCleanExit(e.t, faultTimeout)
-	victim.ended = time.Now()
-	e.replace(victim)
 }
 
 func (e *faultEpisode) reloadPolicy() {
@@ -210,9 +228,8 @@ func (e *faultEpisode) flood() {
 	e.bursts.Wait()
 }
 
-// cancelRequests takes no slots, which a cancelled limit call can leak.
 func (e *faultEpisode) cancelRequests() {
-	impatient := e.openAccounts("impatient", faultRoomyClasses)
+	impatient := e.openAccounts("impatient", slices.Concat(faultRoomyClasses, faultRoomySlotClasses))
 	e.startBursts()
 	for _, a := range impatient {
 		for range faultCancellersPerAccount {

@@ -15,8 +15,12 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// faultLargeCost shows an amount that is mistaken for a count of requests.
-const faultLargeCost = 3
+const (
+	// faultLargeCost shows an amount that is mistaken for a count of requests.
+	faultLargeCost = 3
+	// faultReservation is no multiple of that, so one that stays cannot pass for other requests.
+	faultReservation = 10
+)
 
 // ask calls one replica. Without Envoy's later stages, every window limit counts the call as one request.
 func (a *faultAccount) ask(ctx context.Context, r *faultReplica) faultEntry {
@@ -42,7 +46,10 @@ func (a *faultAccount) ask(ctx context.Context, r *faultReplica) faultEntry {
 
 // cost is 1 where the limit is reached, so that a refusal always means that nothing is left.
 func (a *faultAccount) cost() int {
-	canVary := a.class.meter == faultCharge || a.class.meter == faultBody
+	if a.class.meter == faultFailures {
+		return 0
+	}
+	canVary := a.class.meter.reserves > 0 || a.class.meter == faultBody
 	if canVary && a.class.limit == faultRoomyLimit {
 		return faultLargeCost
 	}
@@ -51,7 +58,7 @@ func (a *faultAccount) cost() int {
 
 // post sends a request through Envoy.
 func (a *faultAccount) post(ctx context.Context, rig *faultRig) faultEntry {
-	entry := faultEntry{sent: time.Now(), cost: a.cost()}
+	entry := faultEntry{sent: time.Now(), cost: a.cost(), reserved: a.class.meter.reserves}
 	status, body, err := a.exchange(ctx, rig)
 	entry.answered = time.Now()
 	switch {
@@ -72,12 +79,12 @@ func (a *faultAccount) post(ctx context.Context, rig *faultRig) faultEntry {
 func (a *faultAccount) exchange(ctx context.Context, rig *faultRig) (status int, body []byte, err error) {
 	url := "http://" + rig.gateway + "/" + a.class.name()
 	content := ""
-	switch a.class.meter {
-	case faultCharge:
+	switch meter := a.class.meter; {
+	case meter.reserves > 0:
 		url += fmt.Sprint("?tokens=", a.cost())
-	case faultBody:
+	case meter == faultBody:
 		content = sample.ToolCalls("search", a.cost())
-	case faultSlots:
+	case meter.countsSlots:
 		url += "?slot=" + a.String()
 	}
 	outgoing, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(content))

@@ -20,8 +20,8 @@ const (
 	// faultTimeout is for what takes a moment on an idle machine.
 	faultTimeout   = 30 * time.Second
 	faultPollEvery = 25 * time.Millisecond
-	// faultBypassStat counts the requests that Envoy let through because the limit call failed.
-	faultBypassStat = `\.limit\.failure_mode_allowed`
+	// faultBypassStat counts the requests that Envoy let through because the service did not answer.
+	faultBypassStat = `\.(limit|follow|proc)\.failure_mode_allowed`
 )
 
 // faultRig is Envoy and three replicas on default settings, which reach Redis through a proxy.
@@ -31,6 +31,7 @@ type faultRig struct {
 	redisOptions testbed.RedisOptions
 	application  *faultApplication
 	client       *http.Client
+	streams      faultStreams
 	// edition counts the reloads of the policy.
 	edition int
 
@@ -142,12 +143,14 @@ func (rig *faultRig) awaitStoreInUse() {
 	}
 }
 
-// awaitQuiet returns once Envoy has settled every request and the replicas have paid what they owe.
+// awaitQuiet returns once Envoy has settled every request but the streams, and the replicas have paid what they owe.
 func (rig *faultRig) awaitQuiet() {
 	rig.await(func() error {
 		stats := rig.adminPage("/stats?filter=_active$")
 		open := sum(stats, "downstream_rq_active") - sum(stats, `admin\.downstream_rq_active`)
 		open += sum(stats, "upstream_rq_active") + sum(stats, "upstream_rq_pending_active")
+		// A stream is open to its client, to the application and to its replica.
+		open -= 2*len(rig.streams.responses) + rig.streams.followed
 		if open > 0 {
 			return fmt.Errorf("%d requests and calls are open in Envoy", open)
 		}

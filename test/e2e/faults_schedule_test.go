@@ -15,8 +15,8 @@ type faultKind struct {
 	lasts time.Duration
 	// losesReplies gives a replica a reason to report a charge as unconfirmed.
 	losesReplies bool
-	// strandsSlots leaves out the callers of in_flight limits, whose releases would die with a replica.
-	strandsSlots bool
+	// needsNoStreams is for a fault in which a replica must leave at once.
+	needsNoStreams bool
 }
 
 func faultKinds() []faultKind {
@@ -31,9 +31,9 @@ func faultKinds() []faultKind {
 		{name: "delay Redis too long", inject: (*faultEpisode).delayTooLong, lasts: 1200 * ms},
 		{name: "cut connections", inject: (*faultEpisode).cutConnections, lasts: 600 * ms, losesReplies: true},
 		{name: "kill an idle replica", inject: (*faultEpisode).killIdle, lasts: 400 * ms},
-		{name: "kill a busy replica", inject: (*faultEpisode).killBusy, lasts: 100 * ms, strandsSlots: true},
+		{name: "kill a busy replica", inject: (*faultEpisode).killBusy, lasts: 100 * ms},
 		{name: "drain a replica", inject: (*faultEpisode).drain},
-		{name: "drain a replica while Redis is paused", inject: (*faultEpisode).drainInPause},
+		{name: "drain a replica while Redis is paused", inject: (*faultEpisode).drainInPause, needsNoStreams: true},
 		{name: "reload the policy", inject: (*faultEpisode).reloadPolicy},
 		{name: "flood", inject: (*faultEpisode).flood},
 		{name: "cancel", inject: (*faultEpisode).cancelRequests},

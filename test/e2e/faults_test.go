@@ -19,6 +19,7 @@ import (
 //	faults_application_test.go  the upstream
 //	faults_policy_test.go       a class for each way to count
 //	faults_callers_test.go      who calls, and how often
+//	faults_streams_test.go      the responses that stay open through the faults
 //	faults_requests_test.go     one request, through Envoy or directly
 //	faults_account_test.go      the record of one bucket's requests
 //	faults_losses_test.go       checks that Redis holds what was admitted, but for the losses that were reported
@@ -26,7 +27,7 @@ import (
 
 var (
 	faultSeed     = flag.Uint64("faults.seed", 1, "seed of the fault schedule, or 0 for a random one")
-	faultDuration = flag.Duration("faults.duration", 0, "time for which to start more rounds of faults, on each Envoy")
+	faultDuration = flag.Duration("faults.duration", 0, "time for which to start whole rounds, on each Envoy and hook")
 )
 
 func TestFaultsKeepTheStatedBounds(t *testing.T) {
@@ -37,7 +38,7 @@ func TestFaultsKeepTheStatedBounds(t *testing.T) {
 	aloneOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) { runFaults(t, envoy, seed) })
 }
 
-// runFaults plays one round, and more until the duration is over or one has failed.
+// runFaults plays whole rounds until the duration is over or one has failed. With no duration it plays half of one.
 func runFaults(t *testing.T, envoy envoyKind, seed uint64) {
 	t.Logf("seed %d", seed)
 	rig := startFaultRig(t, envoy)
@@ -50,14 +51,28 @@ func runFaults(t *testing.T, envoy envoyKind, seed uint64) {
 	schedule := newFaultSchedule(seed)
 	end := time.Now().Add(*faultDuration)
 	for {
-		for _, step := range schedule.nextRound() {
+		round := schedule.nextRound()
+		if *faultDuration == 0 {
+			round = halfFor(envoy, round)
+		}
+		for _, step := range round {
 			played = append(played, step.String())
 			newFaultEpisode(rig, step).play()
 		}
 		if t.Failed() || time.Now().After(end) {
+			rig.endStreams()
 			return
 		}
 	}
+}
+
+// halfFor shares a round out so that each fault meets both hooks and both Envoys, in two of their four pairs.
+func halfFor(envoy envoyKind, round []faultStep) []faultStep {
+	isOldest := envoy.program == oldestEnvoy.program
+	if isOldest == envoy.isChain() {
+		return round[:len(round)/2]
+	}
+	return round[len(round)/2:]
 }
 
 // faultEpisode is one step of the schedule. It has callers of its own and is judged by itself,
@@ -69,7 +84,9 @@ type faultEpisode struct {
 	// processes are all that ran during the episode, with what each had left undecided before it.
 	processes map[*faultReplica]int
 	crash     faultCrash
-	losses    faultLosses
+	// lostStreams were followed by a replica that was killed.
+	lostStreams int
+	losses      faultLosses
 }
 
 func newFaultEpisode(rig *faultRig, step faultStep) *faultEpisode {
@@ -82,6 +99,11 @@ func newFaultEpisode(rig *faultRig, step faultStep) *faultEpisode {
 
 func (e *faultEpisode) play() {
 	began := time.Now()
+	if e.step.kind.needsNoStreams {
+		e.endStreams()
+	} else {
+		e.openStreams()
+	}
 	bypassedBefore := e.stat(faultBypassStat)
 	e.prepareCallers()
 	stop := e.startBackground()
@@ -98,6 +120,9 @@ func (e *faultEpisode) play() {
 	e.checkLosses()
 	e.checkAnswers()
 	e.checkExactAgain()
+	if e.streams.needsReplacing() {
+		e.endStreams()
+	}
 	e.t.Logf("%s: %s, in %s", e.step, e.summary(), time.Since(began).Round(time.Millisecond))
 }
 
