@@ -30,7 +30,7 @@ func (l *Limiter) count(ctx context.Context, d *Decision, op store.Op) {
 		return
 	}
 	d.judge(result)
-	l.retryForSlot(ctx, d, op)
+	l.retryAfterPauses(ctx, d, op)
 	if result.Admitted && !d.Passes() {
 		l.refund(ctx, d, op)
 	}

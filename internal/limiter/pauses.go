@@ -12,9 +12,18 @@ import (
 // millisecond. These pauses let that release come first, so that a client who waits for each response finds its slot.
 var releasePauses = []time.Duration{2 * time.Millisecond, 10 * time.Millisecond, 60 * time.Millisecond}
 
-// retryForSlot asks again for a request that lacks only a slot.
-func (l *Limiter) retryForSlot(ctx context.Context, d *Decision, op store.Op) {
-	if d.Reason != TooManyInFlight {
+// lacksWhatMayBeOnItsWay is true of a request that lacks only a slot. It is also true of a redirected one that lacks
+// room for its reservation: Envoy starts its second pass just as it ends the first, whose reservation then comes back.
+func (d *Decision) lacksWhatMayBeOnItsWay() bool {
+	if d.Reason == OverLimit {
+		return d.Refusing.IsReservation() && d.Refusing.IsPaid
+	}
+	return d.Reason == TooManyInFlight
+}
+
+// retryAfterPauses asks again for such a request.
+func (l *Limiter) retryAfterPauses(ctx context.Context, d *Decision, op store.Op) {
+	if !d.lacksWhatMayBeOnItsWay() {
 		return
 	}
 	again := slices.Clone(d.Buckets)
@@ -29,7 +38,7 @@ func (l *Limiter) retryForSlot(ctx context.Context, d *Decision, op store.Op) {
 		op.Fallback = store.NoFallback
 	}
 	for _, length := range releasePauses {
-		if d.Reason != TooManyInFlight || !l.pause(ctx, length, op.Deadline) {
+		if !d.lacksWhatMayBeOnItsWay() || !l.pause(ctx, length, op.Deadline) {
 			return
 		}
 		result, err := l.ask(ctx, op, again)
