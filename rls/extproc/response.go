@@ -44,7 +44,8 @@ func (r *response) soFar() *descriptors.Response {
 	return &descriptors.Response{Status: r.status, Costs: r.costs, IsPartial: !isError}
 }
 
-// atEnd takes nil for no response.
+// atEnd takes nil for no response. A gRPC call that is cut off before its status counts as the 200 that it began with,
+// since to cancel is the usual way to end a stream.
 func (r *response) atEnd() *descriptors.Response {
 	if r == nil {
 		return nil
@@ -100,10 +101,13 @@ func (x *exchange) settleAtHeaders(m *message) {
 
 	// A filter may write a cost to the metadata with any chunk.
 	watchesMetadata := x.chargesByMetadata() && r.status != http.StatusSwitchingProtocols
+	// Envoy drops the trailers of HTTP/1.1 unless it is told not to. Only the body's end then tells a response that
+	// has lost its cost, which is reported, from a client that has hung up before it.
+	awaitsTrailer := !r.awaitsGRPCStatus && x.declaresCostInTrailer(m.headers)
 	// For the price of one message, a short response has released its slots before its client has it.
 	isShort := r.unseenBytes > 0 && r.unseenBytes <= chain.SmallBody
-	r.isWatched = watchesMetadata || (isShort && x.admission.ticket.Needs.Release)
-	r.promisesMore = r.awaitsGRPCStatus || watchesMetadata || m.headers.first("trailer") != ""
+	r.isWatched = watchesMetadata || awaitsTrailer || (isShort && x.admission.ticket.Needs.Release)
+	r.promisesMore = r.awaitsGRPCStatus || watchesMetadata || awaitsTrailer
 	x.settle(descriptors.Outcome{Response: r.soFar(), IsOpen: true})
 }
 
@@ -173,6 +177,19 @@ func (x *exchange) chargesByMetadata() bool {
 	return slices.ContainsFunc(x.admission.ticket.Buckets, func(b descriptors.Bucket) bool {
 		return b.Limit.Charge != nil && b.Limit.Charge.Source.Metadata.Namespace != ""
 	})
+}
+
+func (x *exchange) declaresCostInTrailer(all headers) bool {
+	for declared := range strings.SplitSeq(all.joined("trailer"), ",") {
+		isSource := func(b descriptors.Bucket) bool {
+			chargesByHeader := b.Limit.Charge != nil && b.Limit.Charge.Source.Header != ""
+			return chargesByHeader && strings.EqualFold(b.Limit.Charge.Source.Header, strings.TrimSpace(declared))
+		}
+		if slices.ContainsFunc(x.admission.ticket.Buckets, isSource) {
+			return true
+		}
+	}
+	return false
 }
 
 // settleWhole is for a response whose last part has come.
