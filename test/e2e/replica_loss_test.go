@@ -8,7 +8,7 @@ import (
 	"envoy-rls/test/testbed"
 )
 
-// usesEveryStage makes a request with a token take all four calls: guard, limit, body and settle.
+// usesEveryStage makes a request with a token take every step: Guard, Admit, Body and Settle.
 const usesEveryStage = trustingIssuer + `
 classes:
   api:
@@ -42,17 +42,21 @@ func TestAKilledReplicaLosesNoLaterCallAndDoublesNone(t *testing.T) {
 		allPass := streak{count: each, status: http.StatusOK}
 		s.expectInTurn("before the kill", small, allPass)
 		s.awaitUsed("successes", each, "sub=alice")
-		s.awaitStatZero(10*time.Second, `envoy-rls\.upstream_rq_active`)
+		s.awaitStatZero(10*time.Second, `envoy-rls.*\.upstream_rq_active`)
 
 		s.replicas[2].Stop()
 		s.expectInTurn("small bodies", small, allPass)
-		// Envoy cannot send a large body again, so these pass only if the failures above have ejected the replica.
+		// The chain cannot send a large body again, so these pass only if the failures above have ejected the replica.
 		s.expectInTurn("large bodies", large, allPass)
 		for _, limit := range []string{"requests", "tools", "successes"} {
 			s.awaitUsed(limit, 3*each, "sub=alice")
 		}
 		s.neverFailedOpen()
-		for _, cluster := range []string{"envoy-rls", "envoy-rls-body"} {
+		clusters := []string{"envoy-rls-stream"}
+		if envoy.isChain() {
+			clusters = append(clusters, "envoy-rls", "envoy-rls-body")
+		}
+		for _, cluster := range clusters {
 			if s.stat(cluster+`\.upstream_rq_retry_success`) == 0 {
 				t.Errorf("no call of %s met the killed replica", cluster)
 			}

@@ -14,28 +14,35 @@ import (
 )
 
 func TestAFrozenServiceFailsAsGenerated(t *testing.T) {
-	t.Parallel()
 	for mode, want := range map[string]int{"open": 200, "closed": 503} {
-		s := start(t, setup{
-			envoy:    oldestEnvoy,
-			policy:   testbed.Policy(t, "mcp-server"),
-			generate: []string{"--on-service-failure", mode},
+		t.Run(mode, func(t *testing.T) {
+			togetherOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) { checkAFrozenService(t, envoy, mode, want) })
 		})
-		alice := tokenOf("alice")
-		s.expect(toolCalls(alice, 60), 200, "0")
-		for _, r := range s.replicas {
-			signal(t, r.Process, syscall.SIGSTOP)
-		}
-		s.awaitStatZero(15*time.Second, `envoy-rls\.membership_healthy`)
-		time.Sleep(100 * time.Millisecond) // The workers hear of it after the statistics do.
-		s.expect(toolCalls(alice, 1), want, "")
-		testbed.Equal(t, "calls that waited for a timeout", s.stat("upstream_rq_timeout"), 0)
-		if mode == "open" {
-			s.expect(toolCalls(forger.Token(nil), 1), 401, "")
-		}
-		signal(t, s.replicas[0].Process, syscall.SIGCONT)
-		s.awaitStatus(toolCalls(alice, 1), 429)
 	}
+}
+
+func checkAFrozenService(t *testing.T, envoy envoyKind, mode string, want int) {
+	s := start(t, setup{
+		envoy:    envoy,
+		policy:   testbed.Policy(t, "mcp-server"),
+		generate: []string{"--on-service-failure", mode},
+	})
+	alice := tokenOf("alice")
+	s.expect(toolCalls(alice, 60), 200, "0")
+	for _, r := range s.replicas {
+		signal(t, r.Process, syscall.SIGSTOP)
+	}
+	s.awaitHealthyReplicas(0)
+	s.expect(toolCalls(alice, 1), want, "")
+	testbed.Equal(t, "calls that waited for a timeout", s.stat("upstream_rq_timeout|message_timeouts"), 0)
+	// Only the chain verifies a token without the service.
+	if mode == "open" && envoy.isChain() {
+		want = http.StatusUnauthorized
+	}
+	s.expect(toolCalls(forger.Token(nil), 1), want, "")
+	signal(t, s.replicas[0].Process, syscall.SIGCONT)
+	s.awaitHealthyReplicas(1)
+	s.awaitStatus(toolCalls(alice, 1), 429)
 }
 
 func TestReplicasComeAndGoWithoutAnError(t *testing.T) {

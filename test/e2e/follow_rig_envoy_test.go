@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+)
+
+// withManagerSetting adds a line to the settings of the generated HTTP connection manager.
+func withManagerSetting(config, setting string) string {
+	return withLineAfter(config, "stat_prefix: ingress", setting)
+}
+
+// withLineAfter gives the new line the same indentation.
+func withLineAfter(config, line, added string) string {
+	found := regexp.MustCompile(`(?m)^( *)` + regexp.QuoteMeta(line) + `$`)
+	return found.ReplaceAllString(config, "${0}\n${1}"+added)
+}
+
+// withUpstreamProtocol says how Envoy speaks to the application.
+func withUpstreamProtocol(config, options string) string {
+	const cluster = "    - name: upstream\n"
+	return strings.Replace(config, cluster, cluster+`      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: { `+options+" }\n", 1)
+}
+
+// withCostInMetadata adds a filter that writes N to the metadata when a chunk of a response has cost:N.
+// It does the same for a response's cost header.
+func withCostInMetadata(config string) string {
+	return insertBefore(config, "envoy.filters.http.router", `{ name: cost, typed_config: {
+		"@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua,
+		default_source_code: { inline_string: "
+			function envoy_on_response(response)
+				local function note(cost)
+					if cost then response:streamInfo():dynamicMetadata():set('billing', 'cost', tonumber(cost)) end
+				end
+				note(response:headers():get('x-tokens-used'))
+				for chunk in response:bodyChunks() do
+					note(chunk:getBytes(0, chunk:length()):match('cost:([0-9.]+)'))
+				end
+			end" } } }`)
+}
+
+func withWebSockets(config string) string {
+	return withManagerSetting(config, "upgrade_configs: [{ upgrade_type: websocket }]")
+}
+
+// withContinueFromUpstream leaves the 100 to the application, as Istio does.
+func withContinueFromUpstream(config string) string {
+	return withManagerSetting(config, "proxy_100_continue: true")
+}
