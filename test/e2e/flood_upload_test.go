@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,12 @@ classes:
     routes: [/*]
     limits: [{ per: sub or ip, limit: 1000, window: 1h }]
 `
+
+const (
+	uploadedBytes = `envoy-rls-stream\.upstream_cx_tx_bytes_total`
+	// evictedUploads is for a test in which nothing else gets a status of 4xx.
+	evictedUploads = `ingress\.downstream_rq_4xx`
+)
 
 // upload is a request whose body the test sends piece by piece, with no declared length.
 type upload struct {
@@ -182,13 +189,12 @@ func uploadsOf(user, body string, each int) (requests []request) {
 // awaitNoMoreUploaded returns once Envoy has stopped passing bytes to the service.
 func (s *stack) awaitNoMoreUploaded() {
 	const (
-		sentBytes = `envoy-rls-stream\.upstream_cx_tx_bytes_total`
-		quiet     = 300 * time.Millisecond
+		quiet = 300 * time.Millisecond
 		// Health checks and pings are less than this.
 		noise = 10 << 10
 	)
 	for before := 0; ; time.Sleep(quiet) {
-		sent := s.stat(sentBytes)
+		sent := s.stat(uploadedBytes)
 		if sent-before < noise {
 			return
 		}
@@ -221,7 +227,7 @@ func TestStalledUploadsCannotFillAReplicaOrHoldUpOthers(t *testing.T) {
 		for _, call := range uploadsOf("bob", paddedToolCall(chain.SmallBody), 1) {
 			testbed.Equal(t, "a small call", s.send(call).status, http.StatusOK)
 		}
-		testbed.Equal(t, "uploads that were evicted", s.stat(`ingress\.downstream_rq_4xx`), 0)
+		testbed.Equal(t, "uploads that were evicted", s.stat(evictedUploads), 0)
 		usage, err := only.Usage()
 		t.Logf("the replica took %d MiB", usage.PeakResident>>20)
 		if err != nil || usage.PeakResident > mostResident {
@@ -230,6 +236,24 @@ func TestStalledUploadsCannotFillAReplicaOrHoldUpOthers(t *testing.T) {
 		checkBystanders()
 		s.neverFailedOpen()
 	})
+}
+
+func TestStalledUploadsGiveWayToALargeBodyThatWaits(t *testing.T) {
+	t.Parallel()
+	// So many uploads of the largest size take all the room for large ones.
+	const callers, each = 4, 4
+	s := start(t, setup{policy: readsMCPBodies})
+	envoy := newestEnvoy.withOneFilter()
+	s.startEnvoy(envoy, s.envoyConfig(envoy, s.replicaAddresses()[:1], "--body-timeout", "1h"))
+	body := strings.Repeat(" ", chain.DefaultMaxBody-1)
+	for caller := range callers {
+		s.stallUploads(slices.Repeat([]request{namedCall("", fmt.Sprint("mallory", caller), body)}, each))
+	}
+	s.awaitStatAtLeast(uploadedBytes, callers*each*len(body))
+
+	s.expect(namedCall("", "bob", paddedToolCall(1<<20)), http.StatusOK, "999")
+	s.awaitStatAtLeast(evictedUploads, 1)
+	s.neverFailedOpen()
 }
 
 func TestASilentResponseStillEnds(t *testing.T) {
