@@ -28,7 +28,8 @@ func (g generator) extProcFilter(statPrefix string, namespaces []string) *extpro
 		received = append(received, chain.OwnNamespace)
 	}
 	if g.hasAccessLog {
-		service.InitialMetadata = append(service.InitialMetadata, &corev3.HeaderValue{Key: chain.HeaderLog, Value: "true"})
+		isLogged := &corev3.HeaderValue{Key: chain.HeaderLog, Value: "true"}
+		service.InitialMetadata = append(service.InitialMetadata, isLogged)
 		received = append(received, chain.LogNamespace)
 	}
 	slices.Sort(namespaces)

@@ -34,7 +34,8 @@ func (g generator) followFilter() proto.Message {
 // unneededCredentials are the headers with a secret that no limit reads together with a body.
 func (g generator) unneededCredentials() []string {
 	isRead := func(name string) bool {
-		return slices.ContainsFunc(g.Chain.BodyHeaders, func(s descriptors.HeaderSource) bool { return s.Header == name })
+		hasName := func(source descriptors.HeaderSource) bool { return source.Header == name }
+		return slices.ContainsFunc(g.Chain.BodyHeaders, hasName)
 	}
 	return slices.DeleteFunc([]string{authorizationHeader, "cookie", "set-cookie"}, isRead)
 }

@@ -59,7 +59,8 @@ func (g generator) settingsNote() string {
 	}
 	if !g.isChain() {
 		// The service tells Envoy's own entry in X-Forwarded-For by its address, which fails only for loopback.
-		lines = append(lines, "  use_remote_address: true, and no skip_xff_append, if a trusted proxy connects over loopback")
+		lines = append(lines,
+			"  use_remote_address: true, and no skip_xff_append, if a trusted proxy connects over loopback")
 	}
 	lines = append(lines,
 		"  normalize_path: true",

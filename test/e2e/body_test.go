@@ -115,7 +115,8 @@ func TestAnEmptyBodyArrives(t *testing.T) {
 func declaredEmpty(data string) []byte {
 	const stream = 1
 	wire, framer := startFrames()
-	block := headerBlock(":method", "POST", ":scheme", "http", ":authority", "api", ":path", "/mcp", "content-length", "0")
+	block := headerBlock(":method", "POST", ":scheme", "http", ":authority", "api", ":path", "/mcp",
+		"content-length", "0")
 	_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block, EndHeaders: true})
 	_ = framer.WriteData(stream, true, []byte(data))
 	return wire.Bytes()

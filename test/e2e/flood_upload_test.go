@@ -140,7 +140,8 @@ func TestStalledUploadsCannotFillEnvoy(t *testing.T) {
 		const mostResident = 3 * maxMemory
 		resume := make(chan struct{})
 		s := start(t, setup{policy: readsMCPBodies, upstream: eventStream(resume)})
-		config := s.envoyConfig(envoy, s.replicaAddresses()[:1], "--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
+		config := s.envoyConfig(envoy, s.replicaAddresses()[:1],
+			"--max-memory", fmt.Sprint(maxMemory), "--body-timeout", "1h")
 		gateway := s.startOneWorkerEnvoy(envoy, config)
 		checkBystanders := s.startBystanders(resume)
 

@@ -23,7 +23,8 @@ classes:
 func TestTheChainOpensAStreamOnlyForASlotOrACharge(t *testing.T) {
 	onEnvoys(t, everyChain, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: oneClassOfEachKind})
-		s.expectInTurn("a window", request{line: "GET /plain"}, streak{count: 2, status: 200}, streak{count: 1, status: 429})
+		s.expectInTurn("a window", request{line: "GET /plain"},
+			streak{count: 2, status: 200}, streak{count: 1, status: 429})
 		s.expect(toolCalls("", 3), 200, "7")
 		s.expect(request{line: "GET /in-no-class"}, 200, "")
 		testbed.Equal(t, "streams", s.stat(openedStreams), 0)
@@ -40,7 +41,8 @@ func TestWithoutTheServiceEveryRequestPassesOrNoneDoes(t *testing.T) {
 	}
 	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		for mode, want := range map[string]int{"open": http.StatusOK, "closed": http.StatusServiceUnavailable} {
-			s := start(t, setup{envoy: envoy, policy: oneClassOfEachKind, generate: []string{"--on-service-failure", mode}})
+			flags := []string{"--on-service-failure", mode}
+			s := start(t, setup{envoy: envoy, policy: oneClassOfEachKind, generate: flags})
 			for _, r := range requests {
 				testbed.Equal(t, mode+", with the service: "+r.line, s.send(r).status, http.StatusOK)
 			}

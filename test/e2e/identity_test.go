@@ -109,7 +109,8 @@ func TestEverySpellingOfAForgedTokenIsRejectedAndCharged(t *testing.T) {
 			got := s.expect(r, http.StatusUnauthorized, fmt.Sprint(left))
 			testbed.Contains(t, got.header("WWW-Authenticate"), "Bearer")
 		}
-		s.expect(request{token: issuer.Token(jwt.MapClaims{"aud": "another"})}, http.StatusForbidden, fmt.Sprint(left-1))
+		forAnotherAudience := issuer.Token(jwt.MapClaims{"aud": "another"})
+		s.expect(request{token: forAnotherAudience}, http.StatusForbidden, fmt.Sprint(left-1))
 		testbed.Equal(t, "requests that the upstream got", s.stat(upstreamRequests), 0)
 	})
 }
