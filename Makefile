@@ -12,8 +12,8 @@ OTHER_TOOLS = redis-server-8 valkey-server helm docker-compose promtool envoy-rl
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZ_TIME ?= 30s
-# The time is for each Envoy. The seed 0 stands for a random one.
-SOAK_TIME ?= 10m
+# The time is for each Envoy with each hook. The seed 0 stands for a random one.
+SOAK_TIME ?= 5m
 SOAK_SEED ?= 0
 # test/e2e is a module of its own, which keeps the libraries that only its tests use out of the product's go.mod.
 MODULES = . test/e2e

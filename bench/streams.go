@@ -17,6 +17,8 @@ import (
 
 const (
 	openStreams = 10_000
+	// streamsMostBytes is what they may cost a replica.
+	streamsMostBytes = 300 << 20
 	// streamsOnConnection is the most that the generated listener allows.
 	streamsOnConnection = 100
 	// streamsWatch is over the default lease, so a slot that is still there afterwards has been renewed.
@@ -86,6 +88,9 @@ func (g gateway) printStreamsRow(upstream string) error {
 	fmt.Printf(streamsRow, g.name, inMiB(quiet.PeakResident), inMiB(busy.PeakResident),
 		fmt.Sprintf("%.1f", float64(calls)/streamsWatch.Seconds()),
 		percentOfCore(redisCPU), percentOfCore(quiet.CPU-serviceBefore.CPU))
+	if busy.PeakResident > streamsMostBytes {
+		return fmt.Errorf("the service has taken over %s MiB", inMiB(streamsMostBytes))
+	}
 	return nil
 }
 

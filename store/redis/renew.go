@@ -64,7 +64,8 @@ func (sh *shard) watchLateRenewal(op *operation) {
 		defer s.addOwed(-1)
 		final := <-op.answers
 		if wasReleased := s.lateRenewals.remove(op.Lease); wasReleased {
-			sh.reconcile(op, final, []bool{false}, s.clock.serverNow())
+			const slotIsWanted = false
+			sh.reconcile(op, final, []bool{slotIsWanted}, s.clock.serverNow())
 		}
 	})
 }
@@ -106,7 +107,10 @@ func (l *lateRenewals) remove(lease store.Lease) (wasReleased bool) {
 
 // noteRelease takes any operation, and notes it if it releases a slot.
 func (l *lateRenewals) noteRelease(op *operation) {
-	if op.Lease == store.NoLease || !slices.ContainsFunc(op.Buckets, func(b store.Bucket) bool { return isRelease(&b) }) {
+	if op.Lease == store.NoLease {
+		return
+	}
+	if !slices.ContainsFunc(op.Buckets, func(b store.Bucket) bool { return isRelease(&b) }) {
 		return
 	}
 	l.mu.Lock()

@@ -32,13 +32,12 @@ func provisional(b store.Bucket) store.Bucket {
 }
 
 // onEveryBudget gives each its own rig, on simulated time.
-func onEveryBudget(t *testing.T, s setup, test func(r *rig, b store.Bucket)) {
+func onEveryBudget(t *testing.T, test func(r *rig, b store.Bucket)) {
 	t.Parallel()
-	s.simulated = true
 	for name, b := range budgets() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newRig(t, s), b)
+			test(newRig(t, setup{simulated: true}), b)
 		})
 	}
 }
@@ -78,7 +77,7 @@ func (r *rig) chargeElsewhere(cost int64, b store.Bucket) {
 }
 
 func TestReservationsThatOverlapEndAtTheTrueUsage(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		first := r.reserve(b)
 		second := r.reserve(b)
 		third := r.reserve(b)
@@ -116,7 +115,7 @@ func TestReservationsAtOnceEndAtTheTrueUsage(t *testing.T) {
 }
 
 func TestReservationsWithinOneOutage(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		r.disconnect()
 		r.correct(r.reserve(b), 0)
 		testbed.Equal(r.t, "debts for a request that cost nothing", r.observer.Debts(), 0)
@@ -136,7 +135,7 @@ func TestReservationsWithinOneOutage(t *testing.T) {
 }
 
 func TestAReservationFromBeforeAnOutage(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		earlier := r.reserve(b)
 		r.disconnect()
 		r.correct(earlier, 30)
@@ -149,7 +148,7 @@ func TestAReservationFromBeforeAnOutage(t *testing.T) {
 
 // The server dates a late charge otherwise than the replica did, and other replicas have charged it meanwhile.
 func TestReservationsThatOutlastAnOutage(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		r.disconnect()
 		first := r.reserve(b)
 		r.chargeElsewhere(1, b)
@@ -167,7 +166,7 @@ func TestReservationsThatOutlastAnOutage(t *testing.T) {
 }
 
 func TestAReservationThatHasLapsedTakesNothingFromLaterUsage(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		if b.Spec.Algorithm == store.TokenBucket {
 			r.t.Skip("it does not know its usage by time")
 		}
@@ -187,7 +186,7 @@ func TestAReservationThatHasLapsedTakesNothingFromLaterUsage(t *testing.T) {
 
 // A full server takes refunds and no charges, so a refund could get there before the charge that it undoes.
 func TestReservationsOnAFullServer(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		earlier := r.reserve(b)
 		r.server.Do(r.t, "CONFIG SET maxmemory 1")
 		r.correct(earlier, 5)
@@ -252,7 +251,7 @@ func TestARefusalIsNotRepeatedWhileACorrectionMayComeThroughAnotherReplica(t *te
 }
 
 func TestASpentCallerIsRefusedInAnOutageUntilACorrectionMakesRoom(t *testing.T) {
-	onEveryBudget(t, setup{}, func(r *rig, b store.Bucket) {
+	onEveryBudget(t, func(r *rig, b store.Bucket) {
 		next := under(store.LocalAlways, costing(reserved, b))
 		first := r.reserve(b)
 		second := r.reserve(b)

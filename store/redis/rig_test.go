@@ -224,6 +224,8 @@ func (r *rig) thaw()   { r.signal(r.server, syscall.SIGCONT) }
 func (r *rig) disconnect() {
 	r.proxy.Retarget(testbed.FreeAddress(r.t))
 	r.proxy.CutConnections()
+	// A call that fails starts a probe, which would otherwise come only after a second.
+	r.try(under(store.NoFallback, inMode(store.Peek, hourly(1))))
 	r.observer.AwaitFault(r.t, "")
 }
 

@@ -150,7 +150,7 @@ func (rig *faultRig) awaitQuiet() {
 		open := sum(stats, "downstream_rq_active") - sum(stats, `admin\.downstream_rq_active`)
 		open += sum(stats, "upstream_rq_active") + sum(stats, "upstream_rq_pending_active")
 		// A stream is open to its client, to the application and to its replica.
-		open -= 2*len(rig.streams.responses) + rig.streams.followed
+		open -= 2*len(rig.streams.bodies) + rig.streams.followed
 		if open > 0 {
 			return fmt.Errorf("%d requests and calls are open in Envoy", open)
 		}

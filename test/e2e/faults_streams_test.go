@@ -16,7 +16,7 @@ const (
 // faultStreams are responses that stay open from one episode to the next, and so for many leases.
 // They hold all the slots of their caller.
 type faultStreams struct {
-	responses []*http.Response
+	bodies []io.Reader
 	// followed leaves out those whose replica has been killed.
 	followed int
 	// drainers have had SIGTERM, and stay until their streams have ended.
@@ -25,7 +25,7 @@ type faultStreams struct {
 
 func (rig *faultRig) openStreams() {
 	client := &http.Client{Transport: rig.client.Transport}
-	for len(rig.streams.responses) < faultStreamLimit {
+	for len(rig.streams.bodies) < faultStreamLimit {
 		url := "http://" + rig.gateway + "/" + faultStreamClass.name() + "?stream"
 		outgoing, err := http.NewRequestWithContext(rig.t.Context(), http.MethodPost, url, nil)
 		testbed.NoError(rig.t, err)
@@ -36,7 +36,7 @@ func (rig *faultRig) openStreams() {
 		if response.StatusCode != http.StatusOK {
 			rig.t.Fatalf("a stream is answered with %d", response.StatusCode)
 		}
-		rig.streams.responses = append(rig.streams.responses, response)
+		rig.streams.bodies = append(rig.streams.bodies, response.Body)
 		rig.streams.followed++
 	}
 }
@@ -44,9 +44,9 @@ func (rig *faultRig) openStreams() {
 // endStreams checks that no fault has cut one, and that their slots come back.
 func (rig *faultRig) endStreams() {
 	rig.application.endStreams()
-	for _, response := range rig.streams.responses {
-		if body, err := io.ReadAll(response.Body); string(body) != faultStreamEnd || err != nil {
-			rig.t.Errorf("a stream has ended with %q: %v", body, err)
+	for _, body := range rig.streams.bodies {
+		if text, err := io.ReadAll(body); string(text) != faultStreamEnd || err != nil {
+			rig.t.Errorf("a stream has ended with %q: %v", text, err)
 		}
 	}
 	for _, r := range rig.streams.drainers {
@@ -63,7 +63,7 @@ func (rig *faultRig) endStreams() {
 
 // needsReplacing reports whether some stream is on a replica that is gone or leaving.
 func (s *faultStreams) needsReplacing() bool {
-	return s.followed < len(s.responses) || len(s.drainers) > 0
+	return s.followed < len(s.bodies) || len(s.drainers) > 0
 }
 
 // streamsOn is for a moment when no other request is open.

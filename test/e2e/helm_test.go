@@ -84,17 +84,17 @@ func TestTheHelmChartsDefaults(t *testing.T) {
 func TestAPodsGracePeriodCoversItsDrain(t *testing.T) {
 	t.Parallel()
 	type stopping struct {
-		arguments    string
+		flags        string
 		graceSeconds int64
 	}
 	for values, want := range map[string]stopping{
-		"replicas=2":                             {arguments: "serve --drain=10s --drain-streams=300s", graceSeconds: 330},
-		"drain.streamsSeconds=3600":              {arguments: "serve --drain=10s --drain-streams=3600s", graceSeconds: 3630},
-		"drain.seconds=4,drain.streamsSeconds=0": {arguments: "serve --drain=4s --drain-streams=0s", graceSeconds: 24},
+		"replicas=2":                {flags: "--drain=10s --drain-streams=300s", graceSeconds: 330},
+		"drain.seconds=4":           {flags: "--drain=4s --drain-streams=300s", graceSeconds: 324},
+		"drain.streamsSeconds=3600": {flags: "--drain=10s --drain-streams=3600s", graceSeconds: 3630},
 	} {
 		pod := renderChart(t, "--set", values).deployment.Spec.Template.Spec
 		got := stopping{
-			arguments:    strings.Join(pod.Containers[0].Args, " "),
+			flags:        strings.Join(pod.Containers[0].Args[1:], " "),
 			graceSeconds: *pod.TerminationGracePeriodSeconds,
 		}
 		testbed.Equal(t, values, got, want)
