@@ -24,6 +24,7 @@ type Summary struct {
 	Actors          []Group   `json:"most_refused_actors"`
 	AuthFailures    []Group   `json:"auth_failures"`
 	IdentityMissing []Group   `json:"identity_missing"`
+	CostMissing     []Group   `json:"cost_missing"`
 	ToolCalls       []Group   `json:"tool_calls"`
 	Degradations    []Group   `json:"degradations"`
 	// Losses count amounts, not events.
@@ -44,6 +45,7 @@ type Reader struct {
 	actors          groupCounts
 	authFailures    groupCounts
 	identityMissing groupCounts
+	costMissing     groupCounts
 	toolCalls       groupCounts
 	degradations    groupCounts
 	losses          groupCounts
@@ -67,6 +69,7 @@ func (r *Reader) Summary(top int) Summary {
 		Actors:          r.actors.largest(top),
 		AuthFailures:    r.authFailures.all(),
 		IdentityMissing: r.identityMissing.all(),
+		CostMissing:     r.costMissing.all(),
 		ToolCalls:       r.toolCalls.largest(top),
 		Degradations:    r.degradations.all(),
 		Losses:          r.losses.all(),
@@ -114,6 +117,10 @@ func (r *Reader) count(line events.Line) {
 	case events.IdentityMissing:
 		group.Class = line.Class
 		r.identityMissing.add(group, line.Events())
+	case events.CostMissing:
+		group.Class = line.Class
+		group.LimitName = line.LimitName
+		r.costMissing.add(group, line.Events())
 	case events.ToolCallRequest:
 		group.ToolName = line.ToolName
 		r.toolCalls.add(group, line.Events())
