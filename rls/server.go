@@ -111,6 +111,7 @@ func (s *Server) Drain() { s.health.Shutdown() }
 func (s *Server) OpenStreams() int64 { return s.streams.Open() }
 
 // Stop frees the port at once, and then follows the open requests to their end, or until ctx ends.
+// Whatever ctx says, all that is open gets stopGrace, since gRPC cannot cut the streams and spare the other calls.
 // It returns how many it has left behind. Their responses go on without the service.
 func (s *Server) Stop(ctx context.Context) (abandoned int64) {
 	stopped := make(chan struct{})

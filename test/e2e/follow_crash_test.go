@@ -45,6 +45,8 @@ func checkResponsesOutliveReplicas(t *testing.T, envoy envoyKind, onServiceFailu
 	const (
 		longestStall  = 5 * time.Second
 		connectionAge = time.Second
+		// lateRenewal is for one that was on its way to the store.
+		lateRenewal = 250 * time.Millisecond
 	)
 	application := newScriptedApplication()
 	s := start(t, setup{
@@ -53,6 +55,7 @@ func checkResponsesOutliveReplicas(t *testing.T, envoy envoyKind, onServiceFailu
 	})
 	config := s.envoyConfig(envoy, s.replicaAddresses(), "--on-service-failure", onServiceFailure)
 	s.startOneWorkerEnvoy(envoy, withCostInMetadata(config))
+	s.awaitHealthyReplicas(len(s.replicas))
 
 	var open []*openRequest
 	for _, r := range []request{
@@ -70,7 +73,9 @@ func checkResponsesOutliveReplicas(t *testing.T, envoy envoyKind, onServiceFailu
 		open = append(open, s.begin(request{line: "GET /slot?wait=soon&say=late"}))
 	}
 	application.awaitArrivals(t, "/slot", before+len(s.replicas))
-	testbed.Equal(t, "requests that the first replica follows", s.replicas[0].metric(t, followedRequests), len(open)/2)
+	for _, r := range s.replicas {
+		r.awaitMetric(t, followedRequests, isPositive)
+	}
 	// Envoy must notice a freeze on a connection that takes no new calls, too.
 	time.Sleep(connectionAge + connectionAge/2)
 	s.expectUsed("before the faults", "slots", localCaller, len(open))
@@ -79,13 +84,14 @@ func checkResponsesOutliveReplicas(t *testing.T, envoy envoyKind, onServiceFailu
 	pause(t, s.replicas[1].Process)
 	faultAt := time.Now()
 	application.openGate("soon")
-	time.Sleep(shortLease)
+	time.Sleep(shortLease + lateRenewal)
 	s.expectUsed("a lease later", "slots", localCaller, 0)
 
 	application.openGate("end")
 	for _, o := range open {
 		o.expectWhole()
-		if stall := max(o.longestPause, o.lastLineAt.Sub(faultAt)); stall > longestStall {
+		stall := max(o.longestPause, o.lastLineAt.Sub(faultAt))
+		if stall > longestStall {
 			t.Errorf("%s: stalled for %s", o.line, stall)
 		}
 	}

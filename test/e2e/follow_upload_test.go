@@ -36,22 +36,10 @@ func TestNoBodyReachesTheApplicationCutOrUncounted(t *testing.T) {
 		outOfTime := serve(t, append(s.replicaFlags(), "--drain", "0s", "--drain-streams", "1s")...)
 		s.replicas = append(s.replicas, drained, outOfTime, serve(t, s.replicaFlags()...))
 		s.startOneWorkerEnvoy(envoy, withContinueFromUpstream(s.envoyConfig(envoy, s.replicaAddresses())))
+		s.awaitHealthyReplicas(len(s.replicas))
 
 		body := paddedToolCall(40 << 10)
-		uploads := map[uploadKind][]pausedUpload{}
-		from := byte(1)
-		for _, kind := range []uploadKind{
-			{class: "plain"},
-			{class: "plain", hasLength: true, sendsExpect: true},
-			{class: "slotted", hasLength: true},
-			{class: "slotted", sendsExpect: true},
-		} {
-			for range s.replicas {
-				from++
-				uploads[kind] = append(uploads[kind], s.pauseUpload(kind, from, body))
-			}
-		}
-		s.awaitUploadsAdmitted(2)
+		uploads := s.pauseUploadsOfEveryKind(envoy, body)
 
 		killed.Stop()
 		pause(t, frozen.Process)
@@ -68,6 +56,32 @@ func TestNoBodyReachesTheApplicationCutOrUncounted(t *testing.T) {
 		}
 		drained.awaitCleanExit(t, hangTimeout)
 	})
+}
+
+// pauseUploadsOfEveryKind starts one at a time, so that the replicas take them in turn.
+func (s *stack) pauseUploadsOfEveryKind(envoy envoyKind, body string) map[uploadKind][]pausedUpload {
+	uploads := map[uploadKind][]pausedUpload{}
+	from := byte(0)
+	streams := 0
+	for _, kind := range []uploadKind{
+		{class: "plain"},
+		{class: "plain", hasLength: true, sendsExpect: true},
+		{class: "slotted", hasLength: true},
+		{class: "slotted", sendsExpect: true},
+	} {
+		hasStream := !envoy.isChain() || kind.sendsExpect || kind.class == "slotted"
+		for range s.replicas {
+			from++
+			uploads[kind] = append(uploads[kind], s.pauseUpload(kind, from, body))
+			if hasStream {
+				streams++
+			}
+			s.awaitStatAtLeast(`envoy-rls-stream\.upstream_rq_200`, streams)
+		}
+	}
+	// Envoy has each stream's headers, and its first answer follows those at once.
+	time.Sleep(100 * time.Millisecond)
+	return uploads
 }
 
 func (s *stack) pauseUpload(kind uploadKind, from byte, body string) pausedUpload {
@@ -91,8 +105,6 @@ func (s *stack) pauseUpload(kind uploadKind, from byte, body string) pausedUploa
 		defer client.CloseIdleConnections()
 		status <- exchange(client, outgoing).status
 	}()
-	// One at a time, so that the replicas take them in turn.
-	s.awaitStatAtLeast(`ingress\.downstream_rq_total`, int(from)-1)
 	finish := func() int {
 		close(resume)
 		return <-status
@@ -112,15 +124,6 @@ func (g *gatedReader) Read(p []byte) (int, error) {
 	case <-g.done:
 	}
 	return g.Reader.Read(p)
-}
-
-// awaitUploadsAdmitted waits until each replica follows so many, and Envoy has had time to hear of it.
-func (s *stack) awaitUploadsAdmitted(each int) {
-	s.t.Helper()
-	for _, r := range s.replicas {
-		r.awaitMetric(s.t, followedRequests, func(followed int) bool { return followed == each })
-	}
-	time.Sleep(100 * time.Millisecond)
 }
 
 // finishUploads checks that each either arrives whole and is counted, or does not arrive at all.

@@ -21,6 +21,7 @@ func TestEachReplicaCountsItsSlotsWhileTheStoreIsDown(t *testing.T) {
 			{ per: ip, counts: tools/call, limit: 1000, window: 1h }]`)})
 		s.replicas = append(s.replicas, serve(t, s.replicaFlags()...))
 		s.startOneWorkerEnvoy(envoy, s.envoyConfig(envoy, s.replicaAddresses()))
+		s.awaitHealthyReplicas(len(s.replicas))
 		s.redis.Stop()
 
 		call := toolCalls("", 1)
