@@ -49,7 +49,7 @@
 //	output_test.go      logs and events that cannot be written
 //	monitoring_test.go  alerts, the dashboard and traces
 //	replay_test.go      replay, report and counts, on what a live stack wrote
-//	release_test.go     beside the last release, as in a rolling upgrade
+//	release_test.go     beside the last release, and the upgrade from it
 //	examples_test.go    the compose example and the demo
 //	helm_test.go        the chart
 //

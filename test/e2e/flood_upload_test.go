@@ -108,7 +108,7 @@ func (s *stack) startBystanders(resume chan<- struct{}) (check func()) {
 }
 
 func TestAnUploadThatIsReadHasADeadline(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	togetherOnEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
 		resume := make(chan struct{})
 		s := start(t, setup{
 			envoy:    envoy,

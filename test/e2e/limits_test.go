@@ -58,7 +58,7 @@ func TestForgeryBuysNothing(t *testing.T) {
 // The upstream sees each request a little after its decision, so spans are measured between what is known
 // to precede one decision and to follow another.
 func TestAGreedyCallerGetsNoMoreAtAWindowsEdge(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		s := start(t, setup{envoy: envoy, policy: oneClass("limits: [{ per: ip, limit: 20, window: 1s }]")})
 		passes := s.callGreedily()
 		for i := 20; i < len(passes); i++ {

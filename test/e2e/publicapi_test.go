@@ -13,7 +13,7 @@ import (
 )
 
 func TestOAuthFanOutAndTheOperatorsWord(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		policy := testbed.Policy(t, "public-api")
 		s := start(t, setup{envoy: envoy, policy: policy})
 		write := func(client string) request {

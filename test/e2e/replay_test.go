@@ -68,7 +68,7 @@ func awaitLines(t *testing.T, file string, want int) {
 }
 
 func TestReplayPredictsTheLiveService(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		const requests = 400
 		log := filepath.Join(t.TempDir(), "access.log")
 		s := start(t, setup{envoy: envoy, policy: replayedPolicy, generate: []string{"--access-log", log}})
@@ -112,7 +112,7 @@ func checkReplay(s *stack, log string, refused int64) {
 }
 
 func TestReplayReadsEnvoysDefaultFormat(t *testing.T) {
-	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
 		log := filepath.Join(t.TempDir(), "access.log")
 		s := start(t, setup{envoy: envoy, policy: perUser, configure: func(config string) string {
 			return strings.Replace(config, "stat_prefix: ingress\n", `stat_prefix: ingress
