@@ -69,17 +69,18 @@ classes:
 // In a rolling upgrade Envoy still has the release's configuration, and any stage may reach either version.
 func TestTheLastReleaseSharesAnEnvoy(t *testing.T) {
 	onEnvoys(t, []envoyKind{oldestEnvoy, newestEnvoy}, func(t *testing.T, envoy envoyKind) {
+		const exempt = "\ncallers: [{ ip: 127.0.0.9, exempt: true }]"
 		s := start(t, setup{policy: oneClass(`limits: [
 			{ name: slots, per: ip, in_flight: 2 },
 			{ name: tokens, per: ip, limit: 1000, window: 1h, charge: { header: x-tokens-used } },
-			{ name: calls, per: ip, counts: tools/call, limit: 30, window: 1h }]`)})
+			{ name: calls, per: ip, counts: tools/call, limit: 30, window: 1h }]`) + exempt})
 		s.besideTheRelease()
-		s.startEnvoy(envoy, s.releasedEnvoyConfig())
+		s.startOneWorkerEnvoy(envoy, s.releasedEnvoyConfig())
 		call := request{line: "POST /?tokens=7", body: sample.ToolCalls("search", 1)}
-		// The requests in between shift Envoy's round robin, so that every pair of versions meets.
+		// An exempt request makes one call. That shifts Envoy's round robin, so that every pair of versions meets.
 		for range 10 {
 			s.expectInTurn("three calls", call, streak{count: 3, status: 200})
-			s.send(request{line: "GET /?status=204"})
+			s.send(request{from: 9})
 		}
 		s.expectInTurn("past the limit", call, streak{count: 4, status: 429})
 		s.awaitUsed("tokens", 210, "ip=127.0.0.1")
