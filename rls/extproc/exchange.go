@@ -60,13 +60,18 @@ type admission struct {
 func (a *admission) isFollowed() bool { return a != nil && a.ticket != nil && a.ticket.Needs.End() }
 
 func newExchange(s *Service, stream grpc.ServerStream) *exchange {
+	s.open.Add(1)
 	x := &exchange{Service: s, stream: stream, settings: settingsOf(stream.Context())}
 	x.ctx, x.cancel = context.WithCancel(stream.Context())
 	return x
 }
 
-// run returns once nothing more is wanted of the request. Envoy then goes on without the service.
-func (x *exchange) run() (err error) {
+// process returns once nothing more is wanted of the request. Envoy then goes on without the service.
+//
+// It is gRPC's handler itself, and keeps few variables. Admit grows a stack to 16 KiB, and Go halves that only if the
+// goroutine waits with under 3.3 KB in use, of which gRPC takes 3.1. One more frame costs 10,000 open streams 80 MiB.
+func process(service any, stream grpc.ServerStream) (err error) {
+	x := newExchange(service.(*Service), stream)
 	defer x.close()
 	defer x.recoverPanic()
 	defer x.finish()
@@ -183,6 +188,7 @@ func (x *exchange) close() {
 	defer x.sending.Unlock()
 	x.isStopped = true
 	x.cancel()
+	x.open.Add(-1)
 }
 
 func (x *exchange) wasStopped() bool {

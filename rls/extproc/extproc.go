@@ -42,8 +42,9 @@ func Register(
 	server grpc.ServiceRegistrar, l *limiter.Limiter, queues *bodies.Queues, observer calls.Observer,
 ) *Service {
 	s := &Service{limiter: l, observer: observer, queues: queues}
-	process := grpc.StreamDesc{StreamName: methodName, Handler: s.process, ClientStreams: true, ServerStreams: true}
-	server.RegisterService(&grpc.ServiceDesc{ServiceName: ServiceName, Streams: []grpc.StreamDesc{process}}, nil)
+	method := grpc.StreamDesc{StreamName: methodName, Handler: process, ClientStreams: true, ServerStreams: true}
+	description := grpc.ServiceDesc{ServiceName: ServiceName, HandlerType: new(any), Streams: []grpc.StreamDesc{method}}
+	server.RegisterService(&description, s)
 	return s
 }
 
@@ -53,8 +54,5 @@ func (s *Service) Open() int64 { return s.open.Load() }
 // Abandon says that the server is about to cut its streams. Their requests go on, so nothing of theirs comes back.
 func (s *Service) Abandon() { s.isStopping.Store(true) }
 
-func (s *Service) process(_ any, stream grpc.ServerStream) error {
-	s.open.Add(1)
-	defer s.open.Add(-1)
-	return newExchange(s, stream).run()
-}
+// process serves a stream that no gRPC server has made, as a test's is.
+func (s *Service) process(_ any, stream grpc.ServerStream) error { return process(s, stream) }
