@@ -143,5 +143,9 @@ static_resources:
             max_pending_requests: 1000000000
             max_requests: 1000000000
             max_retries: 1000000000
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: {http_protocol_options: {enable_trailers: true}}
 layered_runtime:
   layers: [{name: static, static_layer: {http.max_requests_per_io_cycle: 1}}]

@@ -56,6 +56,7 @@ func Bootstrap(options Options, gateway Gateway) ([]byte, error) {
 	g := generator{Options: options, output: outputBootstrap, hasAccessLog: gateway.AccessLog != ""}
 	upstream := newCluster(upstreamCluster, gateway.Upstream)
 	upstream.CircuitBreakers = unlimitedBreakers()
+	upstream.TypedExtensionProtocolOptions = protocolOptions(http1WithTrailers())
 	bootstrap := &bootstrapv3.Bootstrap{
 		StaticResources: &bootstrapv3.Bootstrap_StaticResources{
 			Listeners: []*listenerv3.Listener{g.listener(gateway)},

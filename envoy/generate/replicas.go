@@ -8,7 +8,6 @@ import (
 	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
@@ -74,7 +73,7 @@ func retryOnAnotherReplica(timeout time.Duration) *corev3.RetryPolicy {
 }
 
 func (g generator) serviceClusters() []*clusterv3.Cluster {
-	// Only these pings free a response or an upload from a replica that is frozen.
+	// Only these pings free a response or a body from a replica that is frozen.
 	pings := &corev3.KeepaliveSettings{Interval: durationpb.New(pingInterval), Timeout: durationpb.New(pingTimeout)}
 	streams := g.serviceCluster(streamCluster, pings)
 	failAtOnceWithoutReplicas(streams)
@@ -84,7 +83,7 @@ func (g generator) serviceClusters() []*clusterv3.Cluster {
 
 	rateLimit := g.serviceCluster(rateLimitCluster, nil)
 	failAtOnceWithoutReplicas(rateLimit)
-	body := g.serviceCluster(bodyCluster, nil)
+	body := g.serviceCluster(bodyCluster, pings)
 	body.OutlierDetection = ejectAtFirstFailure()
 	tryAllOnlyWithoutReplicas(body)
 	return []*clusterv3.Cluster{rateLimit, body, streams}
@@ -109,9 +108,7 @@ func (g generator) serviceCluster(name string, pings *corev3.KeepaliveSettings) 
 	// Workers would otherwise hear of a replica's health a second late.
 	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{UpdateMergeWindow: durationpb.New(0)}
 	cluster.HealthChecks = []*corev3.HealthCheck{healthCheck()}
-	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-		"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typedConfig(floodProofHTTP2(pings)),
-	}
+	cluster.TypedExtensionProtocolOptions = protocolOptions(floodProofHTTP2(pings))
 	if g.ServiceTLS.CA != "" {
 		cluster.TransportSocket = clientTLS(g.Service[0], g.ServiceTLS, "h2")
 	}
@@ -157,18 +154,15 @@ func ejectAtFirstFailure() *clusterv3.OutlierDetection {
 
 // floodProofHTTP2 lifts the limits on queued frames. Envoy queues a frame or more for each call that it makes or
 // cancels, so clients could reach them, and Envoy would then drop the connection with everybody's calls on it.
-func floodProofHTTP2(pings *corev3.KeepaliveSettings) *httpv3.HttpProtocolOptions {
+func floodProofHTTP2(pings *corev3.KeepaliveSettings) *httpv3.HttpProtocolOptions_ExplicitHttpConfig {
 	http2 := &corev3.Http2ProtocolOptions{
 		ConnectionKeepalive:      pings,
 		MaxOutboundFrames:        wrapperspb.UInt32(practicallyUnlimited),
 		MaxOutboundControlFrames: wrapperspb.UInt32(practicallyUnlimited),
 	}
-	explicit := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
+	return &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
 		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
 			Http2ProtocolOptions: http2,
 		},
-	}
-	return &httpv3.HttpProtocolOptions{
-		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: explicit},
 	}
 }

@@ -69,6 +69,7 @@ func (g generator) settingsNote() string {
 			maxStreamsPerConnection, connectionBufferBytes),
 		fmt.Sprintf("On the listener, per_connection_buffer_limit_bytes of at most %d, as its default is.",
 			connectionBufferBytes),
+		"On a cluster that sends a cost in a trailer of HTTP/1.1, enable_trailers: true.",
 		fmt.Sprintf("In a layer of layered_runtime, %s: %d.", requestsPerCycleKey, requestsPerCycle),
 	)
 	return strings.Join(lines, "\n")

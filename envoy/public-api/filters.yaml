@@ -9,6 +9,7 @@
 #   merge_slashes: true
 #   http2_protocol_options: { max_concurrent_streams: 100, initial_stream_window_size: 1048576 }
 # On the listener, per_connection_buffer_limit_bytes of at most 1048576, as its default is.
+# On a cluster that sends a cost in a trailer of HTTP/1.1, enable_trailers: true.
 # In a layer of layered_runtime, http.max_requests_per_io_cycle: 1.
 
 # Envoy holds each body that a limit reads, and these filters cannot end one that stalls.
@@ -538,6 +539,7 @@ clusters:
           http2_protocol_options:
             max_outbound_frames: 1000000000
             max_outbound_control_frames: 1000000000
+            connection_keepalive: {interval: 2s, timeout: 2s}
     outlier_detection:
       interval: 1s
       base_ejection_time: 3s

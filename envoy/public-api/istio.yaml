@@ -663,6 +663,7 @@ spec:
                 http2_protocol_options:
                   max_outbound_frames: 1000000000
                   max_outbound_control_frames: 1000000000
+                  connection_keepalive: {interval: 2s, timeout: 2s}
           dns_lookup_family: V4_PREFERRED
           outlier_detection:
             interval: 1s

@@ -561,6 +561,7 @@ static_resources:
             http2_protocol_options:
               max_outbound_frames: 1000000000
               max_outbound_control_frames: 1000000000
+              connection_keepalive: {interval: 2s, timeout: 2s}
       dns_lookup_family: V4_PREFERRED
       outlier_detection:
         interval: 1s
@@ -626,6 +627,10 @@ static_resources:
             max_pending_requests: 1000000000
             max_requests: 1000000000
             max_retries: 1000000000
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: {http_protocol_options: {enable_trailers: true}}
       dns_lookup_family: V4_PREFERRED
 layered_runtime:
   layers: [{name: static, static_layer: {http.max_requests_per_io_cycle: 1}}]

@@ -200,7 +200,9 @@ func (s gatedStore) Renew(ctx context.Context, slots []store.Slot) {
 }
 
 func TestARenewalNeverTakesASlotAgainAfterItsRelease(t *testing.T) {
-	counts := gatedStore{Store: memory.New(memory.Options{}), arrived: make(chan struct{}), proceed: make(chan struct{})}
+	counts := gatedStore{
+		Store: memory.New(memory.Options{}), arrived: make(chan struct{}), proceed: make(chan struct{}),
+	}
 	policy := policytest.Preamble + oneClass(strings.Replace(oneSlot, "in_flight: 1", "in_flight: 1, lease: 900ms", 1))
 	l := New(policytest.Set(t, policy), Options{Store: counts})
 	_, ticket := follow(t, l, alice)

@@ -90,7 +90,7 @@ func play(t *testing.T, messages ...[]byte) (*playedStream, *limiter.Limiter, er
 	l := limiter.New(policytest.Set(t, everyLimit), limiter.Options{Store: memory.New(memory.Options{})})
 	s := &Service{limiter: l, observer: strictObserver{t: t}, queues: bodies.NewQueues()}
 	stream := &playedStream{t: t, messages: messages}
-	err := s.process(nil, stream)
+	err := process(s, stream)
 	return stream, l, err
 }
 

@@ -53,6 +53,3 @@ func (s *Service) Open() int64 { return s.open.Load() }
 
 // Abandon says that the server is about to cut its streams. Their requests go on, so nothing of theirs comes back.
 func (s *Service) Abandon() { s.isStopping.Store(true) }
-
-// process serves a stream that no gRPC server has made, as a test's is.
-func (s *Service) process(_ any, stream grpc.ServerStream) error { return process(s, stream) }

@@ -61,12 +61,7 @@ func TestAFractionOfACostIsRoundedUpLiveAndInReplay(t *testing.T) {
 
 func TestACostInATrailerOfHTTP1IsCharged(t *testing.T) {
 	onEveryEnvoy(t, func(t *testing.T, envoy envoyKind) {
-		s := start(t, setup{
-			envoy: envoy, upstream: newScriptedApplication(), policy: chargesOfEveryKind,
-			configure: func(config string) string {
-				return withUpstreamProtocol(config, "http_protocol_options: { enable_trailers: true }")
-			},
-		})
+		s := start(t, setup{envoy: envoy, upstream: newScriptedApplication(), policy: chargesOfEveryKind})
 		s.openStream(request{line: "GET /header?say=x&trailer=40"}).expectWhole()
 		s.expect(request{line: "GET /header?tokens=0"}, 200, "960")
 	})
@@ -78,7 +73,12 @@ func TestACostThatNothingSetsIsReported(t *testing.T) {
 			each    = 10
 			missing = `cost_missing_total`
 		)
-		s := start(t, setup{envoy: envoy, upstream: newScriptedApplication(), policy: chargesOfEveryKind})
+		s := start(t, setup{
+			envoy: envoy, upstream: newScriptedApplication(), policy: chargesOfEveryKind,
+			configure: func(config string) string {
+				return withUpstreamProtocol(t, config, "http_protocol_options: {}")
+			},
+		})
 		for _, line := range []string{"GET /header?tokens=0", "GET /header?status=500", "GET /login"} {
 			s.send(request{line: line})
 		}
@@ -86,7 +86,7 @@ func TestACostThatNothingSetsIsReported(t *testing.T) {
 
 		for _, line := range []string{
 			"GET /metadata", "GET /header", "GET /header?tokens=many", "GET /header?say=x",
-			// Envoy drops the trailers of HTTP/1.1 unless it is told not to.
+			// This Envoy drops the trailers of HTTP/1.1, as an operator's own does by default.
 			"GET /header?say=x&trailer=5",
 		} {
 			s.expectInTurn(line, request{line: line}, streak{count: each, status: http.StatusOK})

@@ -75,7 +75,8 @@ func startBeforeGRPC(t *testing.T, envoy envoyKind, policy string) *stack {
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
-	s.startEnvoy(envoy, withUpstreamProtocol(s.envoyConfig(envoy, s.replicaAddresses()), "http2_protocol_options: {}"))
+	config := s.envoyConfig(envoy, s.replicaAddresses())
+	s.startEnvoy(envoy, withUpstreamProtocol(t, config, "http2_protocol_options: {}"))
 	return s
 }
 

@@ -3,6 +3,9 @@ package e2e
 import (
 	"regexp"
 	"strings"
+	"testing"
+
+	"envoy-rls/test/testbed"
 )
 
 // withManagerSetting adds a line to the settings of the generated HTTP connection manager.
@@ -17,12 +20,10 @@ func withLineAfter(config, line, added string) string {
 }
 
 // withUpstreamProtocol says how Envoy speaks to the application.
-func withUpstreamProtocol(config, options string) string {
-	const cluster = "    - name: upstream\n"
-	return strings.Replace(config, cluster, cluster+`      typed_extension_protocol_options:
-        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: { `+options+" }\n", 1)
+func withUpstreamProtocol(t *testing.T, config, options string) string {
+	const generated = "http_protocol_options: {enable_trailers: true}"
+	testbed.Contains(t, config, generated)
+	return strings.Replace(config, generated, options, 1)
 }
 
 // withCostInMetadata adds a filter that writes N to the metadata when a chunk of a response has cost:N.
