@@ -84,7 +84,8 @@ func (f *generateFlags) add(command *cobra.Command, defaultService string) {
 	f.policy.add(command)
 	flags := command.Flags()
 	f.hook = generate.HookRateLimit
-	addChoice(command, &f.hook, "hook", "a chain of filters in which Envoy verifies, or one filter that no policy changes",
+	addChoice(command, &f.hook, "hook",
+		"a chain of filters in which Envoy verifies, or one filter that no policy changes",
 		generate.HookRateLimit, generate.HookExtProc)
 	flags.StringSliceVar(&f.service, "rls", []string{defaultService},
 		"`address` of the service; repeat it for replicas, or give a name that resolves to all")
