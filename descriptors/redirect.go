@@ -20,7 +20,7 @@ func (e *ClassEngine) classesBeforeRedirect(caller *Caller) []*Class {
 	before.Caller = *caller
 	// The first value of an entry counts.
 	old := Entries{{Key: EntryHost, Value: host}, {Key: EntryPath, Value: "/" + path}}
-	before.Caller.Entries = append(old, caller.Entries...)
+	before.Caller.Entries = slices.Concat(old, caller.Entries)
 	e.matchClass(routeOf(&before.Caller), &before)
 	return slices.Collect(before.classes())
 }

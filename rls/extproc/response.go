@@ -106,7 +106,8 @@ func (x *exchange) settleAtHeaders(m *message) {
 	awaitsTrailer := !r.awaitsGRPCStatus && x.declaresCostInTrailer(m.headers)
 	// For the price of one message, a short response has released its slots before its client has it.
 	isShort := r.unseenBytes > 0 && r.unseenBytes <= chain.SmallBody
-	r.isWatched = watchesMetadata || awaitsTrailer || (isShort && x.admission.ticket.Needs.Release)
+	releasesEarly := isShort && x.admission.ticket.Needs.Release
+	r.isWatched = watchesMetadata || awaitsTrailer || releasesEarly
 	r.promisesMore = r.awaitsGRPCStatus || watchesMetadata || awaitsTrailer
 	x.settle(descriptors.Outcome{Response: r.soFar(), IsOpen: true})
 }

@@ -31,9 +31,10 @@ type room struct {
 // as most do, needs none.
 func (r *room) fit(ctx context.Context, arrived, length, maxBody int) error {
 	isSized := length != unknownLength
-	isSmallAndWholeOrAbsent := isSized && length <= chain.SmallBody && (arrived == 0 || arrived == length)
+	isSmall := isSized && length <= chain.SmallBody
+	isPartlyHere := arrived > 0 && arrived != length
 	switch {
-	case isSmallAndWholeOrAbsent:
+	case isSmall && !isPartlyHere:
 		return nil
 	case isSized:
 		return r.grow(ctx, length, r.queues.JoinUpload)

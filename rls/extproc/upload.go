@@ -53,8 +53,9 @@ func (x *exchange) askForBody(m *message, d *limiter.Decision) {
 	length := m.headers.contentLength()
 	content.TooLarge = length > x.settings.maxBody
 	// Envoy 1.36 would never send an empty body that it has already.
-	hasNone := m.isEnd || length == 0
-	if hasNone || isUpgrade(m.headers) || content.TooLarge || !x.admission.ticket.ReadsBody() {
+	hasNone := m.isEnd || length == 0 || isUpgrade(m.headers)
+	needsNone := content.TooLarge || !x.admission.ticket.ReadsBody()
+	if hasNone || needsNone {
 		if x.passesBody(&content) {
 			x.answer(toRequestHeaders())
 		}
