@@ -26,6 +26,17 @@ func parseAddress(text string) netip.Addr {
 	return address.WithZone("").Unmap()
 }
 
+// ClientAddress picks from X-Forwarded-For as Envoy does, once Envoy has added its own peer to the list. So with one
+// trusted hop the client of "a,b,c" is b. A list that is too short gives the peer.
+func ClientAddress(forwardedFor string, trustedHops int) string {
+	addresses := strings.Split(forwardedFor, ",")
+	peer := len(addresses) - 1
+	if trustedHops > peer {
+		return addresses[peer]
+	}
+	return addresses[peer-trustedHops]
+}
+
 // SubscriberOf is the addresses that count as one caller's: one IPv4 address, or a whole IPv6 /64.
 func SubscriberOf(address netip.Addr) netip.Prefix {
 	address = address.WithZone("").Unmap()

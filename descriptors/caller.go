@@ -112,6 +112,9 @@ func (e *ClassEngine) asIssued(entry Entry, r *Request) string {
 	claim := e.Chain.Identity.claim(entry.Key)
 	fromChain := r.Fingerprint != ""
 	switch {
+	case entry.Key == EntryRemoteAddress && fromChain && r.Entry(EntryRedirectedFrom) != "":
+		// Envoy does not resolve the address again after a redirect, so the chain sends X-Forwarded-For.
+		return ClientAddress(entry.Value, e.Chain.Identity.IP.TrustedHops)
 	case claim == nil:
 		return entry.Value
 	case claim.IsWrapped() && fromChain:

@@ -78,8 +78,8 @@ func (a *admission) add(b Bucket) {
 	case a.isRefund:
 		plan.add(b, plan.Cost, store.Refund)
 	case waitsForEnd && plan.IsUsageRoute:
-		// The service answers at once, and at no cost.
-		plan.add(b, 0, b.Limit.ModeIfItFits())
+		// The service answers at once and at no cost, so neither a slot nor a response's budget is needed.
+		plan.lookForHeaders(b)
 	case waitsForEnd:
 		// What a request held before a redirect has come back by now.
 		a.addUntilEnd(b)

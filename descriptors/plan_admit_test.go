@@ -137,6 +137,10 @@ classes:
 		{from: "/old", to: "/new", want: map[string]int64{"pages": 0, "quota": 0}},
 		{from: "/latest?x=1", to: "/reports/1", want: map[string]int64{"reports": 1, "quota": 0, "slots": 1}},
 		{from: "/reports/0", to: "/reports/1", want: map[string]int64{"reports": 0, "quota": 0, "slots": 1}},
+		{
+			from: "/latest", to: "/export route_class=reports",
+			want: map[string]int64{"reports": 1, "quota": 0, "slots": 1},
+		},
 	} {
 		entries := "path=" + c.to + " redirected.from=https://example.com" + c.from
 		got := admissionOf(planFor(descriptors.FullCapabilities, policy, entries)).costs

@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"net/http"
+	"time"
 
 	"envoy-rls/store"
 )
@@ -9,6 +10,8 @@ import (
 // Outcome is what has come of a request. The zero value is one that has ended with no response.
 type Outcome struct {
 	Response *Response
+	// Age is the time since the request was admitted. The limiter fills it in.
+	Age time.Duration
 	// IsOpen means that the request has not ended yet, and so keeps its slots.
 	IsOpen bool
 	// CredentialRejected is for a request that passed a guard, and was then turned away for its credential.
@@ -43,7 +46,7 @@ func PlanSettle(deferred []Bucket, outcome Outcome, plan *Plan) {
 		case outcome.CredentialRejected && b.Limit.IsGuarded():
 			plan.add(*b, 1, store.Record)
 		case b.Limit.Charge != nil:
-			plan.correct(b, outcome.Response)
+			plan.correct(b, outcome)
 		}
 	}
 }
@@ -57,10 +60,10 @@ func (plan *Plan) release(slot *Bucket, outcome Outcome) {
 	}
 }
 
-// correct takes nil for no response, which costs nothing.
-func (plan *Plan) correct(b *Bucket, response *Response) {
+// correct charges nothing for no response.
+func (plan *Plan) correct(b *Bucket, outcome Outcome) {
 	var cost int64
-	if response != nil {
+	if response := outcome.Response; response != nil {
 		var found bool
 		cost, found = b.Limit.Charge.CostOf(response)
 		if !found && response.IsPartial {
@@ -72,8 +75,16 @@ func (plan *Plan) correct(b *Bucket, response *Response) {
 	}
 	if cost > b.Charged {
 		plan.add(*b, cost-b.Charged, store.Record)
-	} else if cost < b.Charged {
+	} else if cost < b.Charged && !b.hasRefilledIn(outcome.Age) {
 		plan.add(*b, b.Charged-cost, store.Refund)
 	}
 	b.Charged = cost
+}
+
+// hasRefilledIn reports whether a token bucket has regained all that it can hold. A reservation of that age has come
+// back by itself, as it has from a window that is over. To give it back again would let a caller save up past the burst.
+func (b *Bucket) hasRefilledIn(age time.Duration) bool {
+	spec := &b.Limit.Spec
+	regained := float64(age) / float64(spec.Window) * float64(b.Amount.Limit)
+	return spec.Algorithm == store.TokenBucket && regained >= float64(b.Amount.Burst)
 }

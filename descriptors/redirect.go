@@ -18,9 +18,12 @@ func (e *ClassEngine) classesBeforeRedirect(caller *Caller) []*Class {
 	host, path, _ := strings.Cut(hostAndPath, "/")
 	var before Plan
 	before.Caller = *caller
-	// The first value of an entry counts.
-	old := Entries{{Key: EntryHost, Value: host}, {Key: EntryPath, Value: "/" + path}}
-	before.Caller.Entries = slices.Concat(old, caller.Entries)
+	// The class in the new route's metadata says nothing of the old route, and so is left out.
+	before.Caller.Entries = Entries{
+		{Key: EntryHost, Value: host},
+		{Key: EntryPath, Value: "/" + path},
+		{Key: EntryMethod, Value: caller.Entries.Get(EntryMethod)},
+	}
 	e.matchClass(routeOf(&before.Caller), &before)
 	return slices.Collect(before.classes())
 }

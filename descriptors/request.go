@@ -14,6 +14,10 @@ type Request struct {
 	GatewayIsStale bool
 	// CredentialRejected means that the request has a credential, which failed verification.
 	CredentialRejected bool
+	// HasJWT is from a gateway that leaves the 401 to the service: something in the request looks like a JWT.
+	// It is rejected unless JWT is valid, which has the token if there is just one, in its usual place.
+	HasJWT bool
+	JWT    string
 	// FilterClaims are from the gateway's own authentication, where the service verifies JWTs. A JWT's come first.
 	FilterClaims Entries
 }

@@ -52,6 +52,17 @@ func isNotOfAToken(r rune) bool {
 	return !isLetterOrDigit && !strings.ContainsRune("_=.-", r)
 }
 
+// AfterScheme takes the token from an Authorization header as Envoy does: the word after the first space.
+func AfterScheme(authorization string) string {
+	_, rest, _ := strings.Cut(authorization, " ")
+	rest = strings.TrimLeft(rest, " ")
+	if end := strings.IndexFunc(rest, isNotOfAToken); end >= 0 {
+		rest = rest[:end]
+	}
+	const padding = "="
+	return strings.TrimRight(rest, padding)
+}
+
 // findToken takes the JWT from an Authorization header's value, wherever it stands, as lenient servers do.
 func findToken(authorization string) (string, error) {
 	token := ""

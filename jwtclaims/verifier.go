@@ -76,6 +76,11 @@ func (v *Verifier) Verify(ctx context.Context, now time.Time, authorization stri
 	if err != nil {
 		return nil, err
 	}
+	return v.VerifyToken(ctx, now, token)
+}
+
+// VerifyToken is Verify for a token with nothing around it.
+func (v *Verifier) VerifyToken(ctx context.Context, now time.Time, token string) (Claims, error) {
 	tokenDigest := sha256.Sum256([]byte(token))
 	earlier, found := v.verified.Get(tokenDigest)
 	if found && earlier.stillValid(ctx, now) {

@@ -45,7 +45,7 @@ func capabilitiesOf(r *descriptors.Request) descriptors.Capabilities {
 	gateway := descriptors.Capabilities{SendsBody: true, Follows: descriptors.InALastCall, Answers: true}
 	if r.Entry(chain.EntryFollows) != "" {
 		gateway.Follows = descriptors.OnALaterStream
-		gateway.BodyNeedsStream = r.Entry(chain.EntryExpect) != ""
+		gateway.BodyNeedsStream = strings.EqualFold(r.Entry(chain.EntryExpect), chain.ExpectContinue)
 	}
 	return gateway
 }

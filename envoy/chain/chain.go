@@ -33,9 +33,12 @@ const (
 	// EntryFollows is on the limit filter's call if the chain has the follow filter.
 	// Like the next, it has a dot, which no policy's own entry can have.
 	EntryFollows = "chain.follows"
-	// EntryExpect is that header, which reaches the filters only if Envoy leaves the 100 to the upstream.
+	// EntryExpect is that header. It can be ExpectContinue only if Envoy leaves the 100 to the upstream.
 	EntryExpect = "chain.expect"
 )
+
+// ExpectContinue is the Expect header of a client that waits for a 100, in any letter case.
+const ExpectContinue = "100-continue"
 
 // The namespaces of dynamic metadata.
 const (

@@ -34,7 +34,7 @@ static_resources:
                                 not_matcher:
                                   single_predicate:
                                     input:
-                                      name: method
+                                      name: header
                                       typed_config:
                                         "@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
                                         header_name: ":method"
@@ -73,7 +73,7 @@ static_resources:
                                           - "filter_state['envoy.ratelimit.hits_addend']"
                                           - "filter_state['num_internal_redirects']"
                                           - xds.node.user_agent_build_version.version.minor_number
-                                        message_timeout: 5s
+                                        message_timeout: 65s
                                         stat_prefix: proc
                                         allow_mode_override: true
                                         metadata_options:

@@ -25,14 +25,14 @@ func (g generator) answeredConfig() proto.Message {
 }
 
 func (g generator) closedConfig() proto.Message {
-	const everyRequest = 100
+	const allPercent = 100
 	unanswered := absent
 	if g.isChain() {
 		unanswered = string(chain.AskFollow) + absent
 	}
 	abort := &faultv3.HTTPFault{Abort: &faultv3.FaultAbort{
 		ErrorType:  &faultv3.FaultAbort_HttpStatus{HttpStatus: http.StatusServiceUnavailable},
-		Percentage: &typev3.FractionalPercent{Numerator: everyRequest},
+		Percentage: &typev3.FractionalPercent{Numerator: allPercent},
 	}}
 	return runOnlyIf(factIs(answeredFact, unanswered), extension("envoy.filters.http.fault", abort))
 }

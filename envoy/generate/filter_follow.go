@@ -28,7 +28,7 @@ func (g generator) followFilter() proto.Message {
 	config.ForwardRules = &extprocv3.HeaderForwardingRules{
 		DisallowedHeaders: &matcherv3.ListStringMatcher{Patterns: matchAnyOf(g.unneededCredentials())},
 	}
-	return runOnlyIf(factIs(askFact, string(chain.AskFollow)), extension(extProcName, config))
+	return g.runExtProc(factIs(askFact, string(chain.AskFollow)), config)
 }
 
 // unneededCredentials are the headers with a secret that no limit reads together with a body.

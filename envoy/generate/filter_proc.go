@@ -28,7 +28,7 @@ func (g generator) procFilter() proto.Message {
 		headers = append(headers, &corev3.HeaderValue{Key: chain.HeaderNamespaces, Value: headerList(unusual...)})
 	}
 	config.GrpcService.InitialMetadata = append(headers, config.GrpcService.InitialMetadata...)
-	return runForEveryRequest(extension(extProcName, config))
+	return g.runExtProc(everyRequest(), config)
 }
 
 // headerList spells any texts so that a header can hold them, and so that Envoy does not take them for a format.

@@ -17,26 +17,46 @@ import (
 
 type predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
 
+type gateRule = xdsmatcherv3.Matcher_MatcherList_FieldMatcher
+
 func runOnlyIf(condition *predicate, gated *corev3.TypedExtensionConfig) proto.Message {
-	rule := &xdsmatcherv3.Matcher_MatcherList_FieldMatcher{Predicate: condition, OnMatch: run(gated)}
-	rules := &xdsmatcherv3.Matcher_MatcherList{Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{rule}}
+	return gate(rule(condition, gated))
+}
+
+// gate runs the filter of the first rule that holds.
+func gate(rules ...*gateRule) proto.Message {
+	list := &xdsmatcherv3.Matcher_MatcherList{Matchers: rules}
 	return &matchingv3.ExtensionWithMatcher{
-		XdsMatcher:      &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: rules}},
+		XdsMatcher:      &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: list}},
 		ExtensionConfig: extension("envoy.filters.http.composite", &compositev3.Composite{}),
 	}
 }
 
-// runForEveryRequest is for what a gate does besides: Envoy 1.36 hides its own responses, such as a 503, from an
+func rule(condition *predicate, gated *corev3.TypedExtensionConfig) *gateRule {
+	return &gateRule{Predicate: condition, OnMatch: run(gated)}
+}
+
+// everyRequest is for what a gate does besides: Envoy 1.36 hides its own responses, such as a 503, from an
 // ext_proc filter, unless that stands in a composite filter. A limit on statuses would miss them.
 //
-// The condition holds for every request that reaches the filter, and cannot be decided for any other. Without it the
+// It holds for every request that reaches the filter, and cannot be decided for any other. Without a condition the
 // filter would hold up Envoy's 400 for a malformed request, and the connection would close before that was sent.
-func runForEveryRequest(gated *corev3.TypedExtensionConfig) proto.Message {
-	method := matcherExtension("method", &matcherv3.HttpRequestHeaderMatchInput{HeaderName: ":method"})
-	hasMethod := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{
-		NotMatcher: inputIs(method, ""),
-	}}
-	return runOnlyIf(hasMethod, gated)
+func everyRequest() *predicate {
+	lacksMethod := headerIs(":method", "")
+	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: lacksMethod}}
+}
+
+func both(first, second *predicate) *predicate {
+	list := &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: []*predicate{first, second}}
+	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_AndMatcher{AndMatcher: list}}
+}
+
+// headerIs ignores the letter case.
+func headerIs(name, value string) *predicate {
+	input := matcherExtension("header", &matcherv3.HttpRequestHeaderMatchInput{HeaderName: name})
+	condition := inputIs(input, value)
+	condition.GetSinglePredicate().GetValueMatch().IgnoreCase = value != ""
+	return condition
 }
 
 func run(gated *corev3.TypedExtensionConfig) *xdsmatcherv3.Matcher_OnMatch {

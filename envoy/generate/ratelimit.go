@@ -25,11 +25,12 @@ const (
 	// celHasAuthorization is true for a request with that header, whatever it holds.
 	celHasAuthorization = "'" + authorizationHeader + "' in request.headers"
 	// celResolvedAddress is the address that Envoy finds behind the trusted proxies, such as 192.0.2.1:0.
-	celResolvedAddress = "source.address"
-	// celRedirectedFrom is empty for all but a request that Envoy itself has redirected. A client may send the header,
-	// and cannot set the filter state.
-	celRedirectedFrom = "'num_internal_redirects' in filter_state ? " +
-		"request.headers['" + chain.HeaderOriginalURL + "'] : ''"
+	// After a redirect Envoy has forgotten it, and the service finds it in the header.
+	celResolvedAddress = celIsRedirected + " ? request.headers['x-forwarded-for'] : source.address"
+	// celIsRedirected is true for a request that Envoy itself has redirected. No header can make it so.
+	celIsRedirected = "'num_internal_redirects' in filter_state"
+	// celRedirectedFrom is the URL from before that, or empty.
+	celRedirectedFrom = celIsRedirected + " ? request.headers['" + chain.HeaderOriginalURL + "'] : ''"
 	// celFailure always fails, since there is no such namespace.
 	celFailure = "metadata.filter_metadata['none'].none"
 )

@@ -284,7 +284,7 @@ http_filters:
                             host_selection_retry_max_attempts: "10"
                         failure_mode_allow: true
                         processing_mode: {response_trailer_mode: SEND}
-                        message_timeout: 5s
+                        message_timeout: 65s
                         stat_prefix: follow
                         forward_rules:
                           disallowed_headers:

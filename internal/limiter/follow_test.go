@@ -96,6 +96,44 @@ func TestACorrectionTakesNothingFromALaterWindow(t *testing.T) {
 	}
 }
 
+func TestReservationsCannotBeSavedUpPastABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := newLimiter(t, oneClass(strings.Replace(failedLogins, "per:", "algorithm: token_bucket, per:", 1)))
+		_, hanging := follow(t, l, alice)
+		time.Sleep(time.Minute)
+		_, good := follow(t, l, alice)
+		_, wrong := follow(t, l, alice)
+		l.Settle(t.Context(), wrong, descriptors.Outcome{Response: &descriptors.Response{Status: 401}})
+		l.Settle(t.Context(), good, descriptors.Outcome{Response: &descriptors.Response{Status: 200}})
+		l.Settle(t.Context(), hanging, descriptors.Outcome{})
+		policytest.ExpectUsed(t, l, alice, policytest.Used{"logins": 1})
+	})
+}
+
+func TestARequestIsSettledThoughItsDomainHasChanged(t *testing.T) {
+	const limits = `limits: [
+		{ name: slots, per: ip, in_flight: 1 }, { name: tokens, per: ip, limit: 9, charge: { header: x-cost } }]`
+	for _, meanwhile := range []string{
+		"domain: other\nclasses: { c: { routes: /*, anonymous: unlimited } }",
+		"domain: d\ndescriptors: [{ key: a, rate_limit: { unit: day, requests_per_unit: 1 } }]",
+	} {
+		l, _ := newLimiter(t, oneClass(limits))
+		_, ticket := follow(t, l, alice)
+		l.SetPolicies(policytest.Set(t, meanwhile))
+		l.Settle(t.Context(), ticket, descriptors.Outcome{})
+		l.SetPolicies(policytest.Set(t, policytest.Preamble+oneClass(limits)))
+		policytest.ExpectUsed(t, l, alice, policytest.Used{"slots": 0, "tokens": 0})
+	}
+}
+
+func TestTheUsageRouteNeedsNoSlot(t *testing.T) {
+	l, _ := newLimiter(t, "usage: /usage\n"+oneClass(oneSlot))
+	_, open := follow(t, l, alice)
+	defer l.Unfollow(open)
+	d, _ := l.Admit(t.Context(), policytest.Request(alice+" path=/usage"), descriptors.FullCapabilities)
+	testbed.Equal(t, "reason", d.Reason, Allowed)
+}
+
 func TestWhatWasNeverReservedIsNotGivenBack(t *testing.T) {
 	l, counts := newLimiter(t, oneClass("on_store_failure: open, "+tokenBudget))
 	_, counted := follow(t, l, alice)

@@ -84,9 +84,7 @@ func (l *Limiter) Admit(
 	}
 
 	d := planAdmit(policy, withFilterClaims(r), gateway)
-	if gateway.Answers {
-		d.Rejection = rejection
-	}
+	d.Rejection = rejection
 	ticket := l.admit(ctx, d, TicketClassOf(&d.Match), deadline)
 	gatewayIsGone := ctx.Err() != nil && gateway.Follows != descriptors.OnThisStream
 	if ticket != nil && ticket.Needs.Release && gatewayIsGone {
@@ -117,7 +115,11 @@ func (l *Limiter) admit(ctx context.Context, d *Decision, class TicketClass, dea
 	d.Final = !d.Passes() || !isLeftToLaterStep
 	d.Result = resultOf(d, ResultAllowed)
 	l.observe(d)
-	return ticketOf(d, class, op.Lease)
+	ticket := ticketOf(d, class, op.Lease)
+	if d.Needs.End() && ticket != nil && ticket.IsFollowed() {
+		ticket.noteCharges(d, l.now())
+	}
+	return ticket
 }
 
 // Body decides the limits that waited for the body. The decision speaks for Admit too, since a client is told once.
@@ -158,7 +160,13 @@ func (l *Limiter) Settle(ctx context.Context, ticket *Ticket, outcome descriptor
 	d := resume(StepSettle, l.Policy(ticket.Domain), ticket, nil)
 	defer d.Recycle()
 	if d.Class == nil {
-		return
+		// The domain has lost its classes, and may get them back.
+		d.Policy = nil
+		d.Class = ticket.standInClass()
+		d.Reason = Allowed
+	}
+	if !ticket.admittedAt.IsZero() {
+		outcome.Age = l.now().Sub(ticket.admittedAt)
 	}
 	d.CredentialRejected = outcome.CredentialRejected
 	descriptors.PlanSettle(ticket.Buckets, outcome, &d.Plan)

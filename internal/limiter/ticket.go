@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"slices"
+	"time"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/store"
@@ -34,6 +35,8 @@ type Ticket struct {
 	// reservedQuotas has the latest quota of each bucket with a reservation, by its index in Buckets.
 	// It stays on the stream that made them.
 	reservedQuotas []Quota
+	// admittedAt is by this replica's clock, and is set only for a request that is followed.
+	admittedAt time.Time
 	// open is set while the request is followed.
 	open *openRequest
 }
@@ -60,7 +63,8 @@ func (t *Ticket) IsFollowed() bool {
 }
 
 // noteCharges remembers what Admit has taken that the request's end may give back.
-func (t *Ticket) noteCharges(d *Decision) {
+func (t *Ticket) noteCharges(d *Decision, now time.Time) {
+	t.admittedAt = now
 	t.Quota = Quota{}
 	for i := range d.Buckets {
 		b := &d.Buckets[i]
@@ -117,16 +121,12 @@ func ticketOf(d *Decision, class TicketClass, lease store.Lease) *Ticket {
 	if !d.Passes() || d.Needs == (descriptors.Needs{}) {
 		return nil
 	}
-	t := &Ticket{
+	return &Ticket{
 		Needs: d.Needs, Domain: d.Domain, Buckets: d.Deferred, Lease: lease, Cost: d.Cost,
 		Class:  class,
 		Caller: d.Policy.Chain.Identity.ClaimsAndAddress(d.Caller.Entries),
 		Quota:  d.Quota, Result: d.Result, IsUsageRoute: d.IsUsageRoute,
 	}
-	if d.Needs.End() && t.IsFollowed() {
-		t.noteCharges(d)
-	}
-	return t
 }
 
 // TicketClassOf is the zero value for a request in no class.
@@ -173,9 +173,14 @@ func (t *Ticket) classIn(classes *descriptors.ClassEngine) *descriptors.Class {
 	if class != nil || t.Class.Name == "" {
 		return class
 	}
-	class = descriptors.NewClass(t.Domain, t.Class.Name)
+	class = t.standInClass()
+	class.Tools = classes.HighestPrices()
+	return class
+}
+
+func (t *Ticket) standInClass() *descriptors.Class {
+	class := descriptors.NewClass(t.Domain, t.Class.Name)
 	class.Refusal = t.Class.Refusal
 	class.OnStoreFailure = t.Class.OnStoreFailure
-	class.Tools = classes.HighestPrices()
 	return class
 }

@@ -57,9 +57,8 @@ func (v *verifier) withClaims(
 ) (_ *descriptors.Request, rejection error) {
 	ctx, cancel := context.WithTimeout(ctx, shareOf(time.Until(deadline), keysShare))
 	defer cancel()
-	credential := r.Entry(descriptors.EntryAuthorization)
-	claims, err := v.jwt.Verify(ctx, now, credential)
-	if err != nil && v.identity.RejectInvalid && jwtclaims.ContainsJWT(credential) {
+	claims, err := v.verify(ctx, r, now)
+	if r.HasJWT && v.identity.RejectInvalid {
 		rejection = err
 	}
 
@@ -73,6 +72,15 @@ func (v *verifier) withClaims(
 	verified := withEntries(r, entries)
 	verified.CredentialRejected = errors.Is(err, jwtclaims.ErrInvalid)
 	return verified, rejection
+}
+
+// verify is lenient only where nothing is rejected. An application may trust a token that has passed the gateway,
+// so there the one that it reads must be the one that was verified.
+func (v *verifier) verify(ctx context.Context, r *descriptors.Request, now time.Time) (jwtclaims.Claims, error) {
+	if r.HasJWT {
+		return v.jwt.VerifyToken(ctx, now, r.JWT)
+	}
+	return v.jwt.Verify(ctx, now, r.Entry(descriptors.EntryAuthorization))
 }
 
 // withFilterClaims puts them after all other entries, since the first value of an entry counts.

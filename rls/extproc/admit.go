@@ -41,7 +41,7 @@ func (x *exchange) takeRequestHeaders(m *message) {
 		x.reject(d)
 	case t == nil || !t.Needs.Body:
 		x.answer(toRequestHeaders())
-	case isInChain && m.headers.first("expect") == "":
+	case isInChain && !m.headers.waitsFor100():
 		x.leaveBodyToFilter(t)
 	default:
 		// In the chain, the body filter has been asked for too, in case this stream fails.
@@ -81,8 +81,9 @@ func (x *exchange) pass(d *limiter.Decision, t *limiter.Ticket) {
 	if d.Policy != nil && d.Policy.Chain != nil {
 		x.admission.headerStyle = d.Policy.Headers
 		x.admission.costHeaders = d.Policy.Chain.CostHeaders()
+		// Without a policy nobody has verified the token, so a filter that fails closed refuses the request.
+		x.notes.set(chain.OwnNamespace, chain.KeyAnswered, structpb.NewBoolValue(true))
 	}
-	x.notes.set(chain.OwnNamespace, chain.KeyAnswered, structpb.NewBoolValue(true))
 	if x.admission.isFollowed() {
 		x.limiter.Follow(t, func(suspension *limiter.Decision) { x.stop(immediate(reply.To(suspension))) })
 	}

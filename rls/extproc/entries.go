@@ -1,6 +1,7 @@
 package extproc
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -34,32 +35,43 @@ func requestOf(ctx context.Context, m *message, policy *descriptors.Chain) *desc
 	for _, source := range identity.Headers {
 		entries = append(entries, descriptors.Entry{Key: source.Entry, Value: m.headers.first(source.Header)})
 	}
-	if len(identity.Issuers) > 0 {
-		entries = append(entries, credentialEntries(m.headers.values("authorization"), path)...)
-	}
 	if m.attribute(chain.AttributeRedirects) != "" {
 		entries = entries.With(descriptors.EntryRedirectedFrom, m.headers.first(chain.HeaderOriginalURL))
 	}
 
 	r := descriptors.NewRequest(policy.Domain, entries)
+	if len(identity.Issuers) > 0 {
+		addCredentials(r, m.headers.values("authorization"), descriptors.TokensInQuery(path))
+	}
 	r.Cost = costOf(m)
 	r.FilterClaims = filterClaims(m, identity)
 	r.GatewayIsStale = lacksNamespace(ctx, policy)
 	return r
 }
 
-// credentialEntries has all that may hold a JWT as one credential, so that none of it passes unverified.
-func credentialEntries(headerValues []string, path string) descriptors.Entries {
+// addCredentials takes the values of the Authorization header, and the tokens in the query.
+func addCredentials(r *descriptors.Request, headerValues, inQuery []string) {
 	header := strings.Join(headerValues, ",")
-	credential := append([]string{header}, descriptors.TokensInQuery(path)...)
-	entries := descriptors.Entries{
-		{Key: descriptors.EntryAuthorization, Value: strings.TrimSpace(strings.Join(credential, " "))},
-		{Key: descriptors.EntryHasAuthorization, Value: strconv.FormatBool(len(headerValues) > 0)},
+	jwts := slices.DeleteFunc(slices.Clone(inQuery), func(token string) bool { return !jwtclaims.ContainsJWT(token) })
+	if jwtclaims.ContainsJWT(header) {
+		jwts = append(jwts, jwtclaims.AfterScheme(header))
 	}
+	r.HasJWT = len(jwts) > 0
+	if len(jwts) == 1 {
+		r.JWT = jwts[0]
+	}
+
+	// Any credential at all meets the guard.
+	credential := cmp.Or(header, strings.Join(inQuery, " "))
+	entries := r.Descriptors[0].Entries
+	entries = append(entries,
+		descriptors.Entry{Key: descriptors.EntryAuthorization, Value: credential},
+		descriptors.Entry{Key: descriptors.EntryHasAuthorization, Value: strconv.FormatBool(len(headerValues) > 0)},
+	)
 	if jwtclaims.HasMoreAfterJWT(header) {
 		entries = entries.With(descriptors.EntryOddAuthorization, "true")
 	}
-	return entries
+	r.Descriptors[0].Entries = entries
 }
 
 // costOf is 0 when no filter has stated one.

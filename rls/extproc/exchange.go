@@ -36,6 +36,8 @@ type exchange struct {
 	response *response
 	// isSettled means that the request's end has been settled for good.
 	isSettled bool
+	// isDone means that another filter has answered the request, and that the service leaves that response alone.
+	isDone bool
 	// notes go to Envoy's metadata with the next answer.
 	notes notes
 
@@ -91,11 +93,9 @@ func process(service any, stream grpc.ServerStream) (err error) {
 
 func (x *exchange) wantsMore() bool {
 	switch {
-	case x.ctx.Err() != nil:
+	case x.isDone || x.ctx.Err() != nil:
 		return false
-	case x.admission == nil:
-		return x.response == nil
-	case x.upload.isOpen():
+	case x.admission == nil || x.upload.isOpen():
 		return true
 	case x.admission.isFollowed():
 		return !x.isSettled

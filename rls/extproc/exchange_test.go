@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -32,6 +33,8 @@ type playedStream struct {
 	t        *testing.T
 	messages [][]byte
 	answers  []*answer
+	// beforeEnd, if set, is called once every message has its answer.
+	beforeEnd func()
 }
 
 func (s *playedStream) Context() context.Context {
@@ -44,6 +47,9 @@ func (s *playedStream) Context() context.Context {
 
 func (s *playedStream) RecvMsg(into any) error {
 	if len(s.messages) == 0 {
+		if s.beforeEnd != nil {
+			s.beforeEnd()
+		}
 		return io.EOF
 	}
 	*into.(*wire.Message) = s.messages[0]
@@ -87,11 +93,15 @@ classes:
 )
 
 func play(t *testing.T, messages ...[]byte) (*playedStream, *limiter.Limiter, error) {
-	l := limiter.New(policytest.Set(t, everyLimit), limiter.Options{Store: memory.New(memory.Options{})})
-	s := &Service{limiter: l, observer: strictObserver{t: t}, queues: bodies.NewQueues()}
+	s := newService(t, everyLimit)
 	stream := &playedStream{t: t, messages: messages}
 	err := process(s, stream)
-	return stream, l, err
+	return stream, s.limiter, err
+}
+
+func newService(t *testing.T, policy string) *Service {
+	l := limiter.New(policytest.Set(t, policy), limiter.Options{Store: memory.New(memory.Options{})})
+	return &Service{limiter: l, observer: strictObserver{t: t}, queues: bodies.NewQueues()}
 }
 
 func encode(r *request) []byte {
@@ -153,6 +163,30 @@ func TestABodyComesBackOnlyWholeAndCounted(t *testing.T) {
 			testbed.Equal(t, "returned", string(stream.returnedBody()), c.returned)
 			policytest.ExpectUsed(t, l, caller, policytest.Used{"slots": 0, "calls": c.calls, "tokens": 0})
 		})
+	}
+}
+
+func TestACostInMetadataIsChargedWithTheChunkThatGaveIt(t *testing.T) {
+	s := newService(t, policytest.WithLimits(`{ name: slots, per: ip, in_flight: 1 },
+		{ name: cost, per: ip, limit: 9, window: 1h, charge: { metadata: { namespace: own, key: cost } } }`))
+	cost := &structpb.Struct{Fields: map[string]*structpb.Value{"cost": structpb.NewNumberValue(7)}}
+	withCost := encode(&request{
+		Request:         &extprocv3.ProcessingRequest_ResponseBody{ResponseBody: &extprocv3.HttpBody{}},
+		MetadataContext: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{"own": cost}},
+	})
+	stream := &playedStream{t: t, messages: [][]byte{post(), respond(), withCost}}
+	stream.beforeEnd = func() { policytest.ExpectUsed(t, s.limiter, caller, policytest.Used{"slots": 1, "cost": 7}) }
+	testbed.NoError(t, process(s, stream))
+	policytest.ExpectUsed(t, s.limiter, caller, policytest.Used{"slots": 0, "cost": 7})
+}
+
+func TestOnlyAPolicyGetsARequestPastAFilterThatFailsClosed(t *testing.T) {
+	plain := policytest.WithLimits(policytest.ByIP)
+	for policy, want := range map[string]bool{plain: true, strings.Replace(plain, "domain: d", "domain: e", 1): false} {
+		stream := &playedStream{t: t, messages: [][]byte{post()}}
+		testbed.NoError(t, process(newService(t, policy), stream))
+		own := stream.answers[0].GetDynamicMetadata().GetFields()[chain.OwnNamespace].GetStructValue()
+		testbed.Equal(t, policy, own.GetFields()[chain.KeyAnswered].GetBoolValue(), want)
 	}
 }
 

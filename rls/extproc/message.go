@@ -183,6 +183,10 @@ func (all headers) first(name string) string {
 // joined has all values of a repeated header, with commas between them.
 func (all headers) joined(name string) string { return strings.Join(all.values(name), ",") }
 
+func (all headers) waitsFor100() bool {
+	return strings.EqualFold(all.joined("expect"), chain.ExpectContinue)
+}
+
 // unknownLength is that of a body whose headers declare none.
 const unknownLength = -1
 

@@ -20,6 +20,12 @@ import (
 
 // Envoy holds each part of a response until the service has answered. So whatever is settled before that answer is in
 // the store before the client can send its next request.
+//
+//	When                          What is settled                          By
+//	a part gives a cost           that cost; the request keeps its slots   settle, with soFar
+//	the last part has come        every cost, and the slots                settleWhole
+//	the stream ends, or a refusal the same, but a cost that was promised   settleForGood, with atEnd
+//	                              and has not come keeps its reservation
 
 // response is what has been seen of one so far.
 type response struct {
@@ -57,13 +63,13 @@ func (r *response) atEnd() *descriptors.Response {
 func (x *exchange) takeResponseHeaders(m *message) {
 	if x.admission == nil {
 		// An earlier filter has answered the request, and Envoy 1.40 shows the service that response.
-		x.response = &response{}
+		x.isDone = true
 		x.answer(toResponseHeaders(nil))
 		return
 	}
 	if x.admission.bodyIsElsewhere && !x.hasPassedBodyFilter(m) {
 		x.settleForGood()
-		x.response = &response{}
+		x.isDone = true
 		x.answer(toResponseHeaders(nil))
 		return
 	}
@@ -119,14 +125,14 @@ func isGRPC(contentType string) bool {
 
 func (x *exchange) takeResponseBody(m *message) {
 	if r := x.response; r != nil && r.isWatched {
-		x.readCosts(m)
+		hasNewCost := x.readCosts(m)
 		isLastByte := len(m.body) > 0 && len(m.body) == r.unseenBytes
 		r.unseenBytes -= len(m.body)
 		if m.isEnd {
 			x.settleWhole()
-		} else if isLastByte {
-			// The client does not wait for the empty chunk that follows.
-			x.settle(descriptors.Outcome{Response: r.soFar()})
+		} else if isLastByte || hasNewCost {
+			// A client that has the last byte does not wait for the empty chunk that follows.
+			x.settle(descriptors.Outcome{Response: r.soFar(), IsOpen: !isLastByte})
 		}
 	}
 	x.answer(toResponseBody())
@@ -143,7 +149,7 @@ func (x *exchange) takeResponseTrailers(m *message) {
 }
 
 // readCosts takes from any part of the response what a limit charges by. A later value replaces an earlier one.
-func (x *exchange) readCosts(m *message) {
+func (x *exchange) readCosts(m *message) (hasNewCost bool) {
 	r := x.response
 	if code, err := strconv.ParseUint(m.headers.first("grpc-status"), 10, 32); err == nil {
 		r.status = runtime.HTTPStatusFromCode(codes.Code(code))
@@ -155,11 +161,13 @@ func (x *exchange) readCosts(m *message) {
 			continue
 		}
 		source := b.Limit.Charge.Source
-		if value := m.costFrom(source); value != "" {
+		if value := m.costFrom(source); value != "" && value != r.costs.Get(source.Entry()) {
 			r.setCost(source.Entry(), value)
 			x.log(source.Entry(), value)
+			hasNewCost = true
 		}
 	}
+	return hasNewCost
 }
 
 func (m *message) costFrom(source descriptors.CostSource) string {

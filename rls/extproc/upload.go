@@ -102,7 +102,7 @@ func isUpgrade(all headers) bool {
 // canHoldHeaders is false for a client that waits for a 100, which only the upstream sends.
 func canHoldHeaders(m *message) bool {
 	version, _ := strconv.Atoi(m.attribute(chain.AttributeVersion))
-	return version >= firstToHoldHeaders && m.headers.first("expect") == ""
+	return version >= firstToHoldHeaders && !m.headers.waitsFor100()
 }
 
 // makeRoom waits until the upload may take the memory that its next chunks need. If it may not, the request is over.

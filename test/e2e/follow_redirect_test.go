@@ -59,3 +59,25 @@ classes:
 		s.expect(claimed, 200, "1")
 	})
 }
+
+func TestARedirectedRequestKeepsItsAddressBehindAProxy(t *testing.T) {
+	onEnvoys(t, eachHook, func(t *testing.T, envoy envoyKind) {
+		const policy = `
+domain: test
+identity: { ip: { trusted_hops: 1 } }
+classes:
+  other: { routes: [/other/*], limits: [{ per: ip, limit: 1, window: 1h }] }
+`
+		s := start(t, setup{
+			envoy: envoy, upstream: newScriptedApplication(), policy: policy, configure: withInternalRedirects,
+		})
+		redirectFor := func(forwarded string) request {
+			r := forwardedFor(forwarded)
+			r.line = "GET /plain/a?to=/other/b"
+			return r
+		}
+		s.expect(redirectFor("203.0.113.1"), 200, "0")
+		s.expect(redirectFor("203.0.113.2"), 200, "0")
+		s.expect(redirectFor("198.51.100.9, 203.0.113.1"), 429, "0")
+	})
+}

@@ -96,6 +96,11 @@ func TestEverySpellingOfAForgedTokenIsRejectedAndCharged(t *testing.T) {
 			withHeader("Authorization", "Bearer\t"+forged),
 			withHeader("Authorization", "Bearer"+forged),
 			withHeader("Authorization", "Token token="+forged),
+			// An application may read the first of these, though only the second is valid.
+			request{token: forged + ".=" + tokenOf("bob")},
+			request{line: "GET /items?access_token=" + forged + ".=" + tokenOf("bob")},
+			request{token: "opaque " + tokenOf("bob")},
+			withHeader("Authorization", "Bearer opaque", "Bearer "+tokenOf("bob")),
 			request{token: forged, http2: true},
 			request{line: "POST /items", token: forged, body: "{}"},
 			request{token: unsigned},

@@ -3,7 +3,6 @@ package replay
 import (
 	"encoding/json"
 	"strconv"
-	"strings"
 	"time"
 
 	"envoy-rls/descriptors"
@@ -27,7 +26,7 @@ func callOf(fields descriptors.Entries, chain *descriptors.Chain) simulate.Call 
 		call.Response.Costs = append(call.Response.Costs, cost)
 	}
 	if forwardedFor := fields.Get(accesslog.FieldForwardedFor); forwardedFor != "" {
-		address := clientAddress(forwardedFor, chain.Identity.IP.TrustedHops)
+		address := descriptors.ClientAddress(forwardedFor, chain.Identity.IP.TrustedHops)
 		call.Entries = append(call.Entries, descriptors.Entry{Key: descriptors.EntryRemoteAddress, Value: address})
 	}
 	return call
@@ -50,15 +49,4 @@ func parseMilliseconds(text string) time.Duration {
 		return 0
 	}
 	return time.Duration(milliseconds) * time.Millisecond
-}
-
-// clientAddress picks from X-Forwarded-For as Envoy does. In a log the list ends with Envoy's own peer, so with one
-// trusted hop the client of "a,b,c" is b. A list that is too short gives the peer.
-func clientAddress(forwardedFor string, trustedHops int) string {
-	addresses := strings.Split(forwardedFor, ",")
-	peer := len(addresses) - 1
-	if trustedHops > peer {
-		return addresses[peer]
-	}
-	return addresses[peer-trustedHops]
 }
