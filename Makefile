@@ -32,11 +32,12 @@ demo demo-up: build $(filter .tools/%,$(ENVOY))
 	@bin/demo -service bin/envoy-rls -envoy '$(ENVOY)' $(DEMO_FLAGS)
 
 # The end-to-end tests run last and one package at a time, since some of them flood the machine.
+# The others mostly wait, so more of them run at once than a small machine has cores.
 # They are never cached, since Go cannot see that they depend on the source of the binary that they build.
 test: $(NEEDED_TOOLS:%=.tools/bin/%)
 	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
 	go test -race -timeout 8m ./...
-	go test -C test/e2e -race -count=1 -p 1 -timeout 12m ./...
+	go test -C test/e2e -race -count=1 -p 1 -parallel 4 -timeout 12m ./...
 
 soak: $(NEEDED_TOOLS:%=.tools/bin/%)
 	go test -C test/e2e -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds . \
