@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"envoy-rls/descriptors"
 	"envoy-rls/internal/yamlread"
@@ -45,10 +46,16 @@ var statusClass = regexp.MustCompile(`(?i)^([1-5])xx$`)
 func parseStatuses(node yamlread.Node, charge *descriptors.Charge) {
 	for _, status := range node.Items() {
 		word, _ := status.Word()
-		if match := statusClass.FindStringSubmatch(word); match != nil {
+		match := statusClass.FindStringSubmatch(word)
+		switch {
+		case match != nil:
 			class, _ := strconv.Atoi(match[1])
 			charge.StatusClasses = append(charge.StatusClasses, class)
-		} else {
+		case strings.ContainsAny(word, "xX*"):
+			status.Errorf("%q is no status: write one such as 401, or a class from 1xx to 5xx", word)
+			// It is a charge by status all the same, which spares the limit a second message.
+			charge.Statuses = append(charge.Statuses, descriptors.LowestStatus)
+		default:
 			code := status.Int(descriptors.LowestStatus, descriptors.HighestStatus)
 			charge.Statuses = append(charge.Statuses, int(code))
 		}

@@ -114,7 +114,7 @@ func TestEachMistakeInALimitHasOneMessage(t *testing.T) {
 		{text: policytest.ByIP + ", " + policytest.ByIP, want: "also called ip_1m"},
 		{text: "{ per: ip, limit: { pro: 1 }, window: 1m }", want: "no number for the tier standard"},
 		{text: "{ per: ip, limit: 1, window: 1m, charge: {} }", want: "charge needs one of"},
-		{text: "{ per: ip, limit: 1, window: 1m, charge: { status: 6xx } }", want: "from 100 to 599"},
+		{text: "{ per: ip, limit: 1, window: 1m, charge: { status: 40x } }", want: "a class from 1xx to 5xx"},
 		{text: "{ per: ip, limit: 1, window: 1m, reserve: 1 }", want: "it goes with a charge"},
 		{text: "{ per: ip, limit: 9, window: 1m, charge: { status: 4XX }, reserve: 2 }", want: "a status costs 1"},
 		{text: "{ per: ip, limit: 9, window: 1m, charge: { header: x }, reserve: 10 }", want: "could reserve 10"},
