@@ -48,6 +48,7 @@ func (e *faultEpisode) readLosses(r *faultReplica) {
 				loss.unconfirmed += event.Amount
 			}
 		case "refund_lost":
+			r.reportedRefunds += event.Amount
 			loss.refunds += event.Amount
 		default:
 			continue
@@ -89,10 +90,15 @@ func (e *faultEpisode) readRedis() {
 	}
 }
 
+// metricsMatchEvents also keeps a damped line from being taken for the next episode's.
 func (e *faultEpisode) metricsMatchEvents() error {
 	for _, r := range e.serving() {
 		if counted := r.read(e.t, "charges_lost_total"); counted != r.reportedLost {
 			return fmt.Errorf("replica %s counts %d lost, and its events say %d", r.grpc, counted, r.reportedLost)
+		}
+		if counted := r.read(e.t, "refunds_lost_total"); counted != r.reportedRefunds {
+			return fmt.Errorf("replica %s counts %d lost refunds, and its events say %d",
+				r.grpc, counted, r.reportedRefunds)
 		}
 	}
 	return nil

@@ -50,8 +50,8 @@ type faultReplica struct {
 	// drained means that its last metrics could not be read.
 	drained     bool
 	lastMetrics string
-	// outputRead is how much of its output has been searched for losses, and reportedLost the charges found there.
-	outputRead, reportedLost int
+	// outputRead is how much of its output has been searched for losses, and the others are the amounts found there.
+	outputRead, reportedLost, reportedRefunds int
 }
 
 func startFaultRig(t *testing.T, envoy envoyKind) *faultRig {
