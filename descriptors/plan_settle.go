@@ -82,7 +82,8 @@ func (plan *Plan) correct(b *Bucket, outcome Outcome) {
 }
 
 // hasRefilledIn reports whether a token bucket has regained all that it can hold. A reservation of that age has come
-// back by itself, as it has from a window that is over. To give it back again would let a caller save up past the burst.
+// back by itself, as it has from a window that is over. To give it back again would let a caller save up past
+// the burst.
 func (b *Bucket) hasRefilledIn(age time.Duration) bool {
 	spec := &b.Limit.Spec
 	regained := float64(age) / float64(spec.Window) * float64(b.Amount.Limit)
