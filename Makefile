@@ -31,23 +31,25 @@ demo demo-up: build $(filter .tools/%,$(ENVOY))
 	@$(call BUILD,build) -o bin/demo ./examples/demo
 	@bin/demo -service bin/envoy-rls -envoy '$(ENVOY)' $(DEMO_FLAGS)
 
-# The end-to-end tests run last and one package at a time, since some of them flood the machine.
+# Vetting is left to lint. The end-to-end tests run last and one package at a time, since some of them flood the machine.
 # The others mostly wait, so more of them run at once than a small machine has cores.
 # They are never cached, since Go cannot see that they depend on the source of the binary that they build.
 test: $(NEEDED_TOOLS:%=.tools/bin/%)
 	@for tool in $(OTHER_TOOLS); do scripts/tool $$tool || [ -z "$$CI" ] || exit; done
-	go test -race -timeout 8m ./...
-	go test -C test/e2e -race -count=1 -p 1 -parallel 4 -timeout 12m ./...
+	go test -race -vet=off -timeout 8m ./...
+	go test -C test/e2e -race -vet=off -count=1 -p 1 -parallel 4 -timeout 12m ./...
 
 soak: $(NEEDED_TOOLS:%=.tools/bin/%)
 	go test -C test/e2e -count=1 -timeout 0 -v -run TestFaultsKeepTheStatedBounds . \
 		-faults.duration $(SOAK_TIME) -faults.seed $(SOAK_SEED)
 
 # Each checkout has its own cache. A shared one names the files of other checkouts, and fails once those are gone.
+# With -race the libraries are compiled once for the linters and the tests, which spares a new machine a second build.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint: .tools/bin/golangci-lint
 	for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go vet ./... && '$(CURDIR)/.tools/bin/golangci-lint' run) || exit; \
+		(cd $$module && export GOFLAGS="$$GOFLAGS -race" && \
+			go mod tidy -diff && go vet ./... && '$(CURDIR)/.tools/bin/golangci-lint' run) || exit; \
 	done
 	scripts/vulncheck $(MODULES)
 
