@@ -68,9 +68,9 @@ func answerGRPC(_ any, stream grpc.ServerStream) error {
 // startBeforeGRPC has a gRPC server as its upstream.
 func startBeforeGRPC(t *testing.T, envoy envoyKind, policy string) *stack {
 	s := start(t, setup{policy: policy})
-	s.upstream = testbed.FreeAddress(t)
-	listener, err := net.Listen("tcp", s.upstream)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testbed.NoError(t, err)
+	s.upstream = listener.Addr().String()
 	server := grpc.NewServer(grpc.UnknownServiceHandler(answerGRPC))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
